@@ -1,0 +1,162 @@
+"""A fit in its separate steps: survey the rows, learn a grid, then solve on that grid."""
+
+import operator
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial, reduce
+
+import numpy as np
+
+from ._grid import Axis, Grid, Sample, label_axis, number_axis
+from ._parallel import thread_map
+from ._settings import Settings, check_memory
+from ._solvers import CodedRows, Solution, solve
+from ._sources import Part, Source, Summary
+from ._table import Schema
+from ._typing import Array
+
+
+def sample_size(n_features: int) -> int:
+    """Return the most rows that the grid, the rank and the smoothing are chosen on."""
+    return int(np.clip(2**21 // n_features, 5_000, 65_536))
+
+
+@dataclass(frozen=True, eq=False)
+class Survey:
+    """What is known of the rows before they are binned."""
+
+    summary: Summary
+    sample: Sample
+    n: float  #: The rows, or the repeats that the weights count, or Kish's effective size.
+    unit: float  #: The weight, as it was given, of one independent observation.
+    is_complete: bool  #: Whether the sample holds every row.
+
+    @classmethod
+    def of(cls, source: Source, rng: np.random.Generator, size: int | None = None) -> "Survey":
+        summaries = source.map(Summary.of)
+        summary = reduce(operator.add, summaries)
+        if not summary.n_rows:
+            raise ValueError(
+                "There is nothing to fit: X has no rows, or every sample_weight is zero."
+            )
+        source.schema.refuse_infinity(
+            np.where(summary.lows <= summary.highs, [summary.lows, summary.highs], 0)
+        )
+
+        # Positions count through all parts, so the sample is the same however they are cut.
+        size, starts = (
+            size or sample_size(len(summary.lows)),
+            np.cumsum([0, *(s.n_rows for s in summaries)]),
+        )
+        chosen = np.arange(min(size, summary.n_rows))
+        if summary.n_rows > size:
+            chosen = np.sort(rng.choice(summary.n_rows, size, replace=False, shuffle=False))
+        picks = [
+            p - start
+            for p, start in zip(
+                np.split(chosen, np.searchsorted(chosen, starts[1:-1])), starts, strict=False
+            )
+        ]
+        taken, moments = zip(
+            *source.map(partial(_take, lightest=summary.lightest), picks), strict=True
+        )
+        values, weights = (np.concatenate(arrays) for arrays in zip(*taken, strict=True))
+
+        total, squares, fractional = np.sum(moments, axis=0)
+        counted = not fractional
+        unit = summary.lightest * (1 if counted else squares / total)
+        weights = np.rint(weights / unit) if counted else weights / unit
+        sample = Sample.of(values, weights, counted=counted, labelled=source.schema.labelled)
+        n = total if counted else total**2 / squares
+        return cls(summary, sample, n, unit * sample.unit, summary.n_rows <= size)
+
+
+def _take(part: Part, rows: Array, lightest: float) -> tuple[Part, tuple[float, float, int]]:
+    """Return some rows, and the sum, the sum of squares and the non-integers of all weights."""
+    kept = np.flatnonzero(part.weights)
+    multiples = part.weights[kept] / lightest
+    # A huge multiple is whole only because floats have run out of digits.
+    fractional = np.count_nonzero(
+        (np.abs(multiples - np.rint(multiples)) > 1e-6) | (multiples > 1e9)
+    )
+    moments = multiples.sum(), np.square(multiples).sum(), int(fractional)
+    return Part(np.asarray(part.values[kept[rows]], float), part.weights[kept[rows]]), moments
+
+
+def check_bounds(settings: Settings, schema: Schema, summary: Summary) -> list[tuple[float, float]]:
+    """Return each feature's bounds, once the rows are known to lie within them."""
+    limits = settings.limits(schema)
+    for name, (low, high), least, most in zip(
+        schema.names, limits, summary.lows, summary.highs, strict=True
+    ):
+        if least < low or most > high:
+            raise ValueError(
+                f"Column {name!r} runs from {least:g} to {most:g}, outside its bounds "
+                f"({low:g}, {high:g}). Widen the bounds or drop those rows."
+            )
+    return limits
+
+
+def learn_grid(settings: Settings, schema: Schema, survey: Survey, threads: int) -> Grid:
+    summary, smoothing = survey.summary, settings.grid_smoothing
+    limits = check_bounds(settings, schema, summary)
+    bins = settings.bins(
+        survey.n / (1 if str(settings.n_bins) == "schedule" else survey.sample.unit), len(limits)
+    )
+
+    def learn(j: int) -> Axis:
+        column, extent = schema.columns[j], summary.extent(j)
+        if extent.low > extent.high:
+            raise ValueError(f"Column {column.name!r} has only missing values. Drop it.")
+        values, weights, ties = survey.sample.column(j)
+        if not len(values):  # A sparse column can escape the sample.
+            values = np.unique([extent.low, extent.high])
+            weights = ties = np.ones(len(values))
+        if column.has_labels:
+            counts = np.bincount(values.astype(int), weights, len(column.labels))
+            return label_axis(counts, ordered=column.ordered, smoothing=smoothing)
+        if max(-extent.low, extent.high) > 1e300:
+            raise ValueError(f"Column {column.name!r} has values beyond 1e300. Rescale it.")
+        adaptive = settings.binning == "adaptive"
+        return number_axis(
+            values,
+            weights,
+            ties,
+            extent,
+            n_bins=bins[j],
+            adaptive=adaptive,
+            bounds=limits[j],
+            smoothing=smoothing,
+        )
+
+    # Only sorting and searching release the GIL, and they matter only in long columns.
+    return Grid(
+        thread_map(learn, range(len(limits)), threads if len(survey.sample.values) > 20_000 else 1)
+    )
+
+
+def fit_on_grid(
+    settings: Settings,
+    source: Source,
+    survey: Survey,
+    grid: Grid,
+    rng: np.random.Generator,
+    threads: int,
+    tick: Callable[[], object] = lambda: None,
+) -> Solution:
+    recipe = settings.recipe(survey.n, len(grid.axes))
+    check_memory(recipe, grid)
+    if recipe.solver == "tensorly":
+        _require_complete(source.schema.names, survey.summary.complete)
+    sample = survey.sample
+    coded = CodedRows(grid.encode(sample.values)[0], sample.weights.astype(np.float32), threads)
+    rows = coded if survey.is_complete else source.encode(grid, survey.unit)
+    return solve(recipe, coded, sample.divisible, rows, grid.smoother, rng, tick)
+
+
+def _require_complete(names: Sequence[object], complete: Array) -> None:
+    if not complete.all():
+        raise ValueError(
+            f"Column {names[int(complete.argmin())]!r} has missing values, which "
+            "solver='tensorly' cannot integrate out. Use solver='auto' or 'em'."
+        )

@@ -1,0 +1,201 @@
+"""One feature's bins and tails, and how they are learned."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from .._typing import Array
+from .edges import Warp, adaptive_edges
+from .smoothing import marginal_shape
+from .values import MAX_WHOLE_STEP, Extent, point_masses, rounding_step
+
+#: A tail falls off as ``(1 + distance / scale) ** -(TAIL_SHAPE + 1)``: its variance is finite.
+TAIL_SHAPE = 3.0
+MAX_LABEL_BINS = 1024
+OPEN = (-np.inf, np.inf)
+
+
+@dataclass(frozen=True, eq=False)
+class Axis:
+    """The cells of one feature: a lower tail, the bins, and an upper tail.
+
+    Bin i holds ``edges[i] <= x < edges[i + 1]``, and the last bin its upper edge too.
+    Labels are the whole numbers from 0, and an unseen one falls in the upper tail.
+    """
+
+    edges: Array
+    points: Array  #: For each bin, the value of its point mass, or NaN.
+    warp: Warp | None  #: The coordinate that smoothing works in. Labels have none.
+    whole: bool = True
+    step: float = 1
+    tail_scales: tuple[float, float] = (1e-9, 1e-9)
+    bounds: tuple[float, float] = OPEN
+    #: The pseudo-rows expected in each tail; for labels, the upper one holds the unseen.
+    tail_rows: tuple[float, float] = (0, 0)
+    #: The marginal's mass in each cell.
+    reference: Array = None  # type: ignore[assignment]
+
+    @property
+    def n_bins(self) -> int:
+        return len(self.edges) - 1
+
+    @property
+    def has_labels(self) -> bool:
+        return self.warp is None
+
+    @property
+    def prior(self) -> float:
+        """The marginal's weight in a component, in rows. Without neighbours it matters more."""
+        return 0.5 if self.has_labels or self.n_bins <= 2 else 0.1
+
+    @property
+    def lengths(self) -> Array:
+        """Each cell's length in the smoothing coordinate."""
+        if self.warp is None:
+            return np.zeros(self.n_bins + 2)
+        widths = np.maximum(np.diff(self.warp(self.edges)), 1e-12)
+        return np.concatenate([widths[:1], widths, widths[-1:]]) / widths.sum()
+
+    def bins_of(self, values: Array) -> Array:
+        return np.clip(np.searchsorted(self.edges, values, "right") - 1, 0, self.n_bins - 1)
+
+    def weighed(self, counts: Array, smoothing: float) -> "Axis":
+        """Return the axis with the marginal that these bin counts give."""
+        masses, spread = counts.astype(float), np.isnan(self.points)
+        if smoothing and not self.has_labels and counts[spread].any():
+            widths = self.lengths[1:-1][spread]
+            masses[spread] = counts[spread].sum() * marginal_shape(
+                counts[spread], widths, smoothing
+            )
+        elif smoothing:
+            masses[spread] += 0.5 if self.has_labels else 0.05 / max(spread.sum(), 1)
+        low, high = np.multiply(self.tail_rows, smoothing > 0)
+        reference = np.concatenate([[low], masses, [high]])
+        return replace(self, reference=reference / reference.sum())
+
+    def extended(self, extent: Extent) -> tuple["Axis", int, int]:
+        """Add bins until the extent is inside. Also return how many went on each side."""
+        if self.has_labels:
+            top = extent.high + 0.5
+            edges = np.append(
+                self.edges[:-1], np.arange(self.edges[-1], top + 0.5)[:MAX_LABEL_BINS]
+            )
+            edges = edges[: max(MAX_LABEL_BINS, self.n_bins) + 1]
+            edges[-1] = max(top, self.edges[-1])
+            before = 0
+        else:
+            lower = self._beyond(self.edges[0] - extent.low, self.edges[1] - self.edges[0])
+            upper = self._beyond(extent.high - self.edges[-1], self.edges[-1] - self.edges[-2])
+            edges = np.concatenate(
+                [self.edges[0] - lower[::-1], self.edges, self.edges[-1] + upper]
+            )
+            before = len(lower)
+        after = len(edges) - len(self.edges) - before
+        points = np.pad(self.points, (before, after), constant_values=np.nan)
+        return (
+            replace(self, edges=edges, points=points, whole=self.whole and extent.whole),
+            before,
+            after,
+        )
+
+    def _beyond(self, distance: float, width: float) -> Array:
+        """Return the offsets of new edges. They widen, so drift adds bins logarithmically."""
+        if not distance > 0:
+            return np.empty(0)
+        width = max(width, np.ptp(self.edges) / 256)
+        count = int(np.ceil(np.log1p(0.05 * distance / width) / np.log(1.05)))
+        offsets = (
+            width * np.expm1(np.linspace(0, count, min(count, 128) + 1)[1:] * np.log(1.05)) / 0.05
+        )
+        return (
+            np.unique(np.ceil(offsets / self.step - 1e-9)) * self.step
+            if self.step
+            else offsets * 1.001
+        )
+
+
+def label_axis(counts: Array, *, ordered: bool, smoothing: float) -> Axis:
+    """Give each label a bin. Among very many labels, rare ones or neighbours share one equally."""
+    n_labels = len(counts)
+    if ordered:
+        starts = np.unique(np.arange(MAX_LABEL_BINS) * n_labels // MAX_LABEL_BINS)
+    else:
+        starts = np.arange(min(np.clip((counts >= 3).sum() + 1, 64, MAX_LABEL_BINS), n_labels))
+    # Ordered labels are a declared list, so a stranger takes next to no mass from them.
+    unseen = 1e-9 if ordered else 0.25
+    axis = Axis(
+        np.append(starts, n_labels) - 0.5, np.full(len(starts), np.nan), None, tail_rows=(0, unseen)
+    )
+    return axis.weighed(np.add.reduceat(counts, starts), smoothing)
+
+
+def number_axis(
+    values: Array,
+    weights: Array,
+    ties: Array,
+    extent: Extent,
+    *,
+    n_bins: int,
+    adaptive: bool,
+    bounds: tuple[float, float],
+    smoothing: float,
+) -> Axis:
+    """Learn an axis from a column's distinct values, their weights and their tie counts."""
+    step = rounding_step(values) if adaptive else 0.0
+    whole = adaptive and extent.whole and step <= MAX_WHOLE_STEP
+    limits = np.array(bounds)
+    if whole:
+        step = max(round(step), 1) if np.gcd.reduce(np.diff(values).astype(int)) > 1 else 1
+        limits = np.array([np.ceil(bounds[0]) - 0.5, np.floor(bounds[1]) + 0.5])
+    span = np.array([extent.low, extent.high]) + np.array([-0.5, 0.5]) * step
+
+    masses, pinned, spread_out = np.empty(0, int), np.empty((0, 2)), weights.copy()
+    if len(values) == 1:
+        masses = np.zeros(int(adaptive), int)
+        pinned = values + np.array([[-0.5, 0.5]]) * (1 if whole else max(1, 1e-6 * abs(values[0])))
+    elif adaptive:
+        masses = point_masses(values, ties, step, n_bins)
+        pinned = _cells_around(values, masses, 1 if whole else step)
+        spread_out[masses] = np.minimum(weights[masses], weights.sum() / n_bins)
+    span = np.array([pinned.min(initial=span[0]), pinned.max(initial=span[1])])
+    span = np.where(np.isfinite(limits), limits, span)
+    if len(np.union1d(pinned := np.clip(pinned, *span), span)) > n_bins + 1:
+        masses, pinned = masses[: (n_bins - 1) // 2], pinned[: (n_bins - 1) // 2]
+
+    if adaptive:
+        edges = adaptive_edges(values, spread_out, span, step, pinned, n_bins)
+        edges = np.unique(np.ceil(edges) - 0.5) if whole else edges
+    else:
+        edges = np.unique(np.linspace(*span, n_bins + 1))
+    warp = Warp.of(values, spread_out)
+    points = np.full(len(edges) - 1, np.nan)
+    axis = Axis(edges, points, warp, whole, step, _tail_scales(values, weights, warp, step), bounds)
+    points[axis.bins_of(values[masses])] = values[masses]
+    # One new row in n + 1 falls past the extreme of n others; far fewer past a point mass.
+    tail_rows = np.isinf(limits) * np.where(np.isnan(points[[0, -1]]), 1, 0.05)
+    axis = replace(axis, tail_rows=tuple(tail_rows))
+    return axis.weighed(np.bincount(axis.bins_of(values), weights, axis.n_bins), smoothing)
+
+
+def _cells_around(values: Array, chosen: Array, step: float) -> Array:
+    """Return the (start, stop) of each chosen value's own bin, which holds no other value."""
+    gaps = np.diff(values)
+    width = step or np.median(gaps)
+    gaps = np.concatenate([[np.inf], gaps, [np.inf]])
+    starts, stops = (
+        values - np.minimum(gaps[:-1], width) / 2,
+        values + np.minimum(gaps[1:], width) / 2,
+    )
+    touching = starts[1:] - stops[:-1] < width / 8
+    starts[1:][touching] = stops[:-1][touching]
+    return np.column_stack([starts, stops])[chosen]
+
+
+def _tail_scales(values: Array, weights: Array, warp: Warp, step: float) -> tuple[float, float]:
+    """Scale each tail by how thinly the outermost rows lie."""
+    scales = []
+    for ordered, mass in ((values, weights), (values[::-1], weights[::-1])):
+        outer = np.searchsorted(np.cumsum(mass), min(8.5, 0.45 * mass.sum()))
+        excess = np.median(np.abs(ordered[:outer] - ordered[outer])) if outer else 0
+        scales.append(max(4 * excess, step / 2, warp.scale / 100))
+    return scales[0], scales[1]

@@ -1,0 +1,177 @@
+"""A table's columns: learned once, then used to read every later table the same way."""
+
+from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+
+from .._checks import check_weights
+from .._typing import Array, Table
+from .column import Column
+from .reading import RawTable, is_frame, numeric_view, objects, read
+
+
+@dataclass(frozen=True, eq=False)
+class Schema:
+    columns: tuple[Column, ...]
+    backend: str | None  #: The frame's library. An array's columns are named by position.
+    owner: str  #: The estimator that messages name.
+
+    @classmethod
+    def describe(
+        cls, X: Table, categorical_features: Any, owner: str, sample_weight: Any = None
+    ) -> "Schema":
+        """Describe a table's rows of positive weight."""
+        table = read(X)
+        if not table.columns:
+            shape = np.shape(X)
+            raise ValueError(
+                f"Found 0 feature(s) (shape={shape}) while a minimum of 1 is required."
+            )
+        rows = None
+        if sample_weight is not None:
+            rows = check_weights(sample_weight, len(table.columns[0].cells)) > 0
+        names = table.names or list(range(len(table.columns)))
+        marked = _marked(categorical_features, names)
+        columns = []
+        for j, (name, raw) in enumerate(zip(names, table.columns, strict=True)):
+            if rows is not None and (j in marked or raw.cells.dtype.kind not in "fiu"):
+                raw = replace(raw, cells=raw.cells[rows])
+            columns.append(Column.describe(name, raw, categorical=j in marked))
+        return cls(tuple(columns), table.backend, owner)
+
+    def merged(self, other: "Schema") -> "Schema":
+        self._check_columns(len(other.columns), other.names if other.backend else None)
+        pairs = zip(self.columns, other.columns, strict=True)
+        return replace(self, columns=tuple(mine.merged(theirs) for mine, theirs in pairs))
+
+    def settled(self) -> "Schema":
+        return replace(self, columns=tuple(column.settled() for column in self.columns))
+
+    def select(self, features: Sequence[int]) -> "Schema":
+        columns = [self.columns[j] for j in features]
+        if self.backend is None:
+            columns = [replace(column, name=j) for j, column in enumerate(columns)]
+        return replace(self, columns=tuple(columns))
+
+    @cached_property
+    def names(self) -> list[Hashable]:
+        return [column.name for column in self.columns]
+
+    @cached_property
+    def labelled(self) -> Array:
+        return np.array([column.has_labels for column in self.columns])
+
+    @cached_property
+    def numeric(self) -> bool:
+        return all(column.kind == "numbers" for column in self.columns)
+
+    def position(self, feature: Hashable) -> int:
+        """Find a feature by name or, failing that, by position."""
+        return _position(feature, self.names)
+
+    def matrix(self, X: Table, optional: int | None = None) -> Array:
+        """Return the table as numbers. An array of plain numbers is not copied.
+
+        A frame may lack the ``optional`` feature, which then counts as missing.
+        """
+        if optional is not None and is_frame(X) and X.shape[1] == len(self.columns) - 1 > 0:
+            others = self.select([j for j in range(len(self.columns)) if j != optional])
+            return np.insert(others.matrix(X).astype(float), optional, np.nan, axis=1)
+        if self.numeric and (view := numeric_view(X)):
+            self._check_columns(view[0].shape[1], view[1])
+            return view[0]
+        return self._convert(read(X))
+
+    def rows(self, X: Table | Mapping[Hashable, Any]) -> Array:
+        """Read a table, one row of it, or a mapping of some features to values."""
+        if isinstance(X, Mapping):
+            given = {self.position(feature): _cells(cells) for feature, cells in X.items()}
+            if len(given) < len(X):
+                raise ValueError(f"A feature is given twice among {list(X)}.")
+            values = np.full((max(map(len, given.values()), default=1), len(self.columns)), np.nan)
+            for j, cells in given.items():
+                values[:, j] = self.columns[j].to_numbers(cells)
+            return values
+        if not is_frame(X) and np.ndim(X) == 1:
+            X = X[None] if isinstance(X, np.ndarray) else [list(X)]
+        return self.matrix(X)
+
+    def refuse_infinity(self, values: Array) -> None:
+        if (infinite := np.isinf(values)).any():
+            name = self.names[int(infinite.any(axis=0).argmax())]
+            raise ValueError(f"Column {name!r} contains infinity. Use NaN for a missing value.")
+
+    def _convert(self, table: RawTable) -> Array:
+        self._check_columns(len(table.columns), table.names)
+        values = np.empty((len(table.columns[0].cells), len(self.columns)), order="F")
+        for j, (column, raw) in enumerate(zip(self.columns, table.columns, strict=True)):
+            values[:, j] = column.to_numbers(raw.cells)
+        return values
+
+    def _check_columns(self, count: int, names: list[Hashable] | None) -> None:
+        if self.backend and names is not None and names != self.names:
+            raise ValueError(_describe_mismatch(self.names, names))
+        if count != len(self.columns):
+            raise ValueError(
+                f"X has {count} features, but {self.owner} is expecting {len(self.columns)} "
+                "features as input."
+            )
+
+
+def _cells(value: Any) -> Array:
+    if isinstance(value, np.ndarray | np.datetime64 | np.timedelta64):
+        return np.atleast_1d(value)
+    return objects(list(value) if np.ndim(value) else [value])
+
+
+def _position(feature: Hashable, names: list[Hashable]) -> int:
+    if not isinstance(feature, bool | np.bool_):
+        if feature in names:
+            return names.index(feature)
+        if isinstance(feature, Integral) and -len(names) <= int(feature) < len(names):
+            return int(feature) % len(names)
+    raise ValueError(f"There is no feature {feature!r}. The features are {_listed(names)}.")
+
+
+def _marked(categorical_features: Any, names: list[Hashable]) -> set[int]:
+    if categorical_features is None or (
+        isinstance(categorical_features, str) and categorical_features == "from_dtype"
+    ):
+        return set()
+    if np.ndim(categorical_features) != 1:
+        raise ValueError(
+            "categorical_features must be 'from_dtype', or a list of names, positions or "
+            f"booleans. Got {categorical_features!r}."
+        )
+    if np.asarray(categorical_features).dtype == bool:
+        if len(categorical_features) != len(names):
+            raise ValueError(f"categorical_features as a mask needs {len(names)} entries.")
+        return set(np.flatnonzero(categorical_features).tolist())
+    try:
+        return {_position(feature, names) for feature in categorical_features}
+    except ValueError as error:
+        raise ValueError(f"categorical_features: {error}") from None
+
+
+def _listed(names: Sequence[Hashable]) -> str:
+    return ", ".join(map(repr, names[:20])) + (", ..." if len(names) > 20 else "")
+
+
+def _describe_mismatch(fitted: list[Hashable], given: list[Hashable]) -> str:
+    """Word it as scikit-learn does, for callers that match on its message."""
+    message = "The feature names should match those that were passed during fit.\n"
+    differences = {
+        "unseen at fit time": set(given) - set(fitted),
+        "seen at fit time, yet now missing": set(fitted) - set(given),
+    }
+    for heading, names in differences.items():
+        if names:
+            lines = [f"- {name}\n" for name in sorted(names, key=str)[:5]]
+            message += f"Feature names {heading}:\n" + "".join(lines)
+    if not any(differences.values()):
+        message += "Feature names must be in the same order as they were in fit.\n"
+    return message

@@ -1,0 +1,40 @@
+import numpy as np
+import pytest
+from hypothesis import HealthCheck, settings
+
+from skmultiview import LowRankHistogramDensity
+
+# Kernels compile inside the first example, so there can be no deadline.
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    deadline=None,
+    max_examples=25,
+    database=None,
+    suppress_health_check=[HealthCheck.function_scoped_fixture, HealthCheck.too_slow],
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture
+def rng():
+    return np.random.default_rng(0)
+
+
+@pytest.fixture(scope="session", params=["cp", "tucker", "tree"])
+def decomposition(request):
+    return request.param
+
+
+@pytest.fixture(scope="session")
+def curve():
+    """Three dependent continuous columns."""
+    rng = np.random.default_rng(1)
+    x = rng.normal(size=1500)
+    y = np.sin(2 * x) + 0.3 * rng.normal(size=1500)
+    return np.column_stack([x, y, np.exp(0.5 * y + 0.3 * rng.normal(size=1500))])
+
+
+@pytest.fixture(scope="session")
+def curve_model(curve, decomposition):
+    return LowRankHistogramDensity(n_bins=24, decomposition=decomposition).fit(curve)

@@ -1,0 +1,77 @@
+"""Bin codes, edges and smoothing against plain references."""
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose, assert_array_equal
+
+from skmultiview import LowRankHistogramDensity
+from skmultiview._grid import Smoothing
+from skmultiview._grid.smoothing import _diffuse, _eliminate
+from skmultiview._grid.values import rounding_step
+
+COLUMNS = {
+    "normal": lambda rng, n: rng.normal(size=n),
+    "skewed": lambda rng, n: rng.lognormal(0, 3, n),
+    "counts": lambda rng, n: rng.poisson(30, n).astype(float),
+    "rounded": lambda rng, n: rng.normal(size=n).round(1),
+    "zeros": lambda rng, n: rng.exponential(size=n) * (rng.random(n) < 0.4),
+    "logs": lambda rng, n: np.log1p(rng.poisson(3, n)),
+    "sparse": lambda rng, n: 100.0 * rng.geometric(0.2, n) ** 2,
+}
+
+
+def grid_of(column, **parameters):
+    return LowRankHistogramDensity(**parameters).fit(column[:, None])._model.grid
+
+
+@pytest.mark.parametrize("kind", COLUMNS)
+@given(seed=st.integers(0, 10**6), n=st.integers(1, 600), n_bins=st.integers(1, 80))
+def test_edges_codes_and_positions(kind, seed, n, n_bins):
+    column = COLUMNS[kind](np.random.default_rng(seed), n)
+    grid = grid_of(column, n_bins=n_bins)
+    edges = grid.axes[0].edges
+    assert (np.diff(edges) > 0).all()
+    assert edges[0] <= column.min() <= column.max() <= edges[-1]
+    assert min(n_bins, len(set(column))) <= len(edges) - 1 <= n_bins
+
+    probes = np.concatenate([edges, np.nextafter(edges, -np.inf), np.nextafter(edges, np.inf)])
+    expected = np.searchsorted(edges, probes, "right") + 1 - (probes == edges[-1])
+    assert_array_equal(grid.encode(probes[:, None])[0][:, 0], expected)
+
+    points = np.concatenate([column, column.min() - np.array([3, 50]), [column.max() + 3]])[:, None]
+    low, high = grid.ranges(points, points)
+    middle = low._replace(fractions=(low.fractions + high.fractions) / 2)
+    near = np.abs(points - column.mean()) <= np.ptp(column)
+    assert_allclose(grid.decode(middle)[near], points[near], rtol=1e-6, atol=1e-9)
+
+
+@given(seed=st.integers(0, 10**6))
+def test_diffusion_is_two_linear_solves(seed):
+    rng = np.random.default_rng(seed)
+    reference, counts = rng.dirichlet(np.ones(9)), rng.random((9, 3), np.float32)
+    conductances = np.append(rng.random(8), 0).astype(np.float32)
+    times = np.array([1e-3, 1, 1e4], np.float32)
+    pivots, carries, out = np.empty((3, 9, 3), np.float32)
+    _eliminate(reference, conductances, times, pivots, carries)
+    _diffuse(counts, reference, pivots, carries, out)
+    differences = np.diff(np.eye(9), axis=0)
+    laplacian = differences.T * conductances[:-1] @ differences
+    for s, time in enumerate(times):
+        step = reference[:, None] * np.linalg.inv(np.diag(reference) + time * laplacian)
+        assert_allclose(out[:, s], step @ step @ counts[:, s], rtol=1e-4)
+
+
+def test_smoothing_zero_only_normalises(rng):
+    smoother = grid_of(rng.normal(size=100), n_bins=8).smoother
+    counts = rng.random((11, 4), np.float32)
+    leaves = smoother(counts, Smoothing(0, 0))
+    assert_allclose(leaves.factor(0), counts[1:] / counts[1:].sum(axis=0), rtol=1e-6)
+
+
+@pytest.mark.parametrize("step", [0.1, 0.25, 7, 1e-9])
+def test_rounding_step(step, rng):
+    values = np.unique(np.rint(rng.normal(size=500) * 30) * step + 3 * step)
+    assert rounding_step(values) == pytest.approx(step)
+    assert rounding_step(np.sort(rng.normal(size=500)) * step) == 0

@@ -1,0 +1,56 @@
+"""What the automatic choices achieve."""
+
+import numpy as np
+import pytest
+from helpers import clusters
+from scipy import stats
+from scipy.special import logsumexp
+
+from skmultiview import LowRankHistogramDensity as Density
+
+
+def chain(rng, n, d):
+    """Return rows of a Markov chain, and their true mean log-density."""
+    noise = rng.normal(size=(n, d))
+    X = noise.copy()
+    for j in range(1, d):
+        X[:, j] = 1.5 * np.sin(1.5 * X[:, j - 1]) + 0.5 * noise[:, j]
+    return X, stats.norm.logpdf(noise).sum(axis=1).mean() - (d - 1) * np.log(0.5)
+
+
+def test_simple_data_gives_a_small_model(rng):
+    assert Density().fit(rng.normal(size=(3000, 5))).n_components_ == 1
+    assert 3 <= Density().fit(clusters(rng, 3000, 6)).n_components_ <= 8
+
+
+@pytest.mark.parametrize("n", [50, 1000])
+def test_defaults_beat_the_best_bandwidth(rng, n):
+    train, test = clusters(rng, n, 6), clusters(rng, 1000, 6)
+    distances = ((test[:, None] - train) ** 2).sum(axis=2)
+    kde = max(
+        logsumexp(-distances / (2 * h * h), axis=1).mean() - np.log(n * (2 * np.pi * h * h) ** 3)
+        for h in np.geomspace(0.2, 3, 15)
+    )
+    assert Density().fit(train).score_samples(test).mean() > kde
+
+
+def test_a_given_rank_finds_every_cluster_on_every_seed(rng):
+    centers = rng.normal(size=(8, 16)) * 1.5
+    X = centers[rng.choice(8, 3000, p=np.arange(1, 9) / 36)] + rng.normal(size=(3000, 16))
+    scores = [Density(8, 24, random_state=seed).fit(X).score(X) / len(X) for seed in range(5)]
+    assert np.ptp(scores) < 0.05
+    assert min(scores) > Density(7, 24).fit(X).score(X) / len(X) + 0.1
+
+
+def test_a_tree_learns_a_shuffled_chain_of_100_features(rng):
+    order = rng.permutation(100)
+    (train, _), (test, truth) = chain(rng, 3000, 100), chain(rng, 500, 100)
+    model = Density(8, 32, decomposition="tree").fit(train[:, order])
+    parents = model.factorization_.parents[0]
+    assert (np.abs(order - order[parents])[parents >= 0] == 1).all()
+    assert model.score_samples(test[:, order]).mean() > truth - 0.12 * 100
+
+
+def test_automatic_tucker_keeps_its_core_small(rng):
+    model = Density(decomposition="tucker").fit(clusters(rng, 400, 40))
+    assert 1 < model.factorization_.core.size <= 4096
