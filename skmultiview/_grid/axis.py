@@ -56,6 +56,15 @@ class Axis:
         widths = np.maximum(np.diff(self.warp(self.edges)), 1e-12)
         return np.concatenate([widths[:1], widths, widths[-1:]]) / widths.sum()
 
+    def mean_densities(self) -> Array:
+        """Return the integral of each cell's squared density, were it to hold all the mass."""
+        scales = np.array(self.tail_scales)[:, None]
+        start = 10_000 if self.whole else 0  # Whole numbers' masses are summed this far out.
+        beyond = (1 + np.arange(start + 1) / scales) ** -TAIL_SHAPE
+        rest = beyond[:, -1:] ** 2 * TAIL_SHAPE**2 / (2 * TAIL_SHAPE + 1) / (scales + start)
+        low, high = np.square(np.diff(beyond)).sum(axis=1) + rest[:, 0]
+        return np.concatenate([[low], 1 / np.diff(self.edges), [high]])
+
     def bins_of(self, values: Array) -> Array:
         return np.clip(np.searchsorted(self.edges, values, "right") - 1, 0, self.n_bins - 1)
 

@@ -33,7 +33,7 @@ def to_frame(columns: Sequence[Column], values: Array, backend: str | None) -> T
     series = [_series(c, v, backend) for c, v in zip(columns, cells, strict=True)]
     if backend == "pandas":
         return import_module("pandas").concat(series, axis=1)
-    return nw.from_dict({s.name: s for s in series}, backend=backend).to_native()
+    return nw.from_dict({s.name: s for s in series}).to_native()
 
 
 def fill(columns: Sequence[Column], X: Table, missing: Array, values: Array) -> Table:
