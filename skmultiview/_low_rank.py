@@ -15,7 +15,7 @@ from ._grid import Grid
 from ._model import Model
 from ._queries import Queries
 from ._settings import Settings
-from ._solvers import Solution, to_tensorly
+from ._solvers import Solution, average, to_tensorly
 from ._sources import LocalSource, Source
 from ._table import Schema
 from ._tensors import CP, Tucker, describe_trees
@@ -200,7 +200,7 @@ class LowRankHistogramDensity(Queries):
         if settings.tol and not solution.converged:
             message = f"The fit had not converged after {settings.max_iter} passes. Raise max_iter or tol."
             warnings.warn(message, ConvergenceWarning, stacklevel=3)
-        self._publish(source.schema, Model(grid, solution.tensor()), **_report(solution))
+        self._publish(source.schema, Model(grid, average(solution.members)), **_report(solution))
         return self
 
     def _publish(self, schema: Schema, model: Model, **attributes: Any) -> None:

@@ -59,7 +59,7 @@ def thread_imap(function: Callable[[T], R], items: Sequence[T], threads: int) ->
 
 
 def thread_map(function: Callable[[T], R], items: Sequence[T], threads: int) -> list[R]:
-    return list(thread_imap(function, items, threads))
+    return list(map(function, items) if threads == 1 else thread_imap(function, items, threads))
 
 
 def map_rows(function: Callable[[slice], Array], n_rows: int, size: int, threads: int) -> Array:

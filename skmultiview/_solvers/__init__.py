@@ -2,7 +2,7 @@
 
 from .dense import MAX_DENSE_CELLS, to_tensorly
 from .em import EM, CodedRows, Fit, Rows, effective_size
-from .solve import Recipe, Solution, solve
+from .solve import Recipe, Solution, average, solve
 
 __all__ = [
     "EM",
@@ -12,6 +12,7 @@ __all__ = [
     "Recipe",
     "Rows",
     "Solution",
+    "average",
     "effective_size",
     "solve",
     "to_tensorly",

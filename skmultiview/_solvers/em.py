@@ -52,6 +52,8 @@ class CodedRows:
 
     def statistics(self, tensors: Sequence[Trainable], batch: slice) -> list[Statistics]:
         codes, weights = self.codes[batch], self.weights[batch]
+        if len(codes) <= 2**13 and len(tensors) == 1 and codes.flags.c_contiguous:
+            return [tensors[0].statistics(codes, weights)]
         # Each block fills a table of its own, in float32: neither tiny nor huge blocks will do.
         parts = blocks(len(codes), min(max(len(codes) * len(tensors) // 16, 2**13), 2**16))
 

@@ -10,6 +10,11 @@ from .._typing import Array
 from .em import Fit
 
 
+def ranks_of(tensor: Trainable) -> Array:
+    """Return the number of states of each feature."""
+    return np.full(tensor.leaves.n_features, tensor.rank)
+
+
 @singledispatch
 def split(tensor: Trainable, ranks: Array, rng: np.random.Generator) -> Trainable:
     """Split states in two, up to ``ranks`` for each feature, which at most doubles them.

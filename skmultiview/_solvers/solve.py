@@ -10,20 +10,16 @@ from .._grid import Smoother, Smoothing
 from .._tensors import CP, Mixture, Tensor, Trainable
 from .._typing import Array
 from . import dense
-from .em import EM, CodedRows, Fit, Rows, batch_count
-from .growth import split
-from .search import Level, Search, ranks_of
+from .em import EM, CodedRows, Rows, batch_count
+from .folds import make_folds, no_folds
+from .growth import ranks_of, split
+from .search import Level, Search
 from .starts import independent
 
-#: An automatic fit keeps its leaves within this many floats, and CP within this many components.
-AUTO_CELLS = 2**23
-AUTO_COMPONENTS = 4096
-AUTO_CORE = 2**12
-MEMBERS = {"cp": 8, "tree": 4, "tucker": 1}
-MAXK = 2048
-TREEK = 64
-FINAL = 3
-GAP = 0.003
+#: An automatic fit's limits: floats in all its leaves, CP components, and cells of a Tucker core.
+_AUTO_CELLS = 2**23
+_AUTO_COMPONENTS = 4096
+_AUTO_CORE = 2**12
 
 
 @dataclass(frozen=True)
@@ -38,18 +34,18 @@ class Recipe:
     tol: float
     n_init: int
 
+    @property
+    def averages(self) -> bool:
+        return self.ranks is None and self.decomposition != "tucker" and self.solver != "tensorly"
+
 
 @dataclass(frozen=True, eq=False)
 class Solution:
-    fits: list[Fit]
+    members: list[Trainable]
     smoothing: Smoothing
     solver: str
     n_iter: int
     converged: bool
-
-    def tensor(self) -> Tensor:
-        """Return the mean of the fits."""
-        return average([fit.tensor for fit in self.fits])
 
 
 def average(members: Sequence[Trainable]) -> Tensor:
@@ -71,35 +67,36 @@ def solve(
 ) -> Solution:
     """Fit ``rows``, making every choice on ``sample``."""
     level, solver = _search(recipe, sample, divisible, smoother, rng, tick)
-    em = EM(smoother, level.smoothing, sample.threads)
-    tensors = [fit.tensor for fit in level.fits]
-    if recipe.ranks is None and recipe.decomposition != "tucker" and solver != "tensorly":
-        tensors = _worth_averaging(tensors, sample)
-    else:
-        sums = sample.statistics(tensors, slice(None)) if len(tensors) > 1 else []
-        tensors = [tensors[int(np.argmax([s.log_likelihood for s in sums] or [0]))]]
+    em, members = EM(smoother, level.smoothing, sample.threads), [f.tensor for f in level.fits]
+    if recipe.averages:
+        budget = _limits(recipe, smoother, rows.size)[1]
+        members = _worth_averaging(members[: budget // level.rank], sample)
+    elif len(members) > 1:
+        sums = sample.statistics(members, slice(None))
+        members = [members[int(np.argmax([s.log_likelihood for s in sums]))]]
     if solver == "tensorly":
         assert isinstance(rows, CodedRows)
         # Its tolerance is on a relative error, which moves far less than nats a row do.
-        counts, n_iter = dense.least_squares(tensors[0], rows, recipe.max_iter, recipe.tol / 10)
-        fits = [em.update(tensors[0], counts)]
-        return Solution(fits, level.smoothing, solver, n_iter, n_iter < recipe.max_iter)
+        counts, n_iter = dense.least_squares(members[0], rows, recipe.max_iter, recipe.tol / 10)
+        members = [em.update(members[0], counts).tensor]
+        return Solution(members, level.smoothing, solver, n_iter, n_iter < recipe.max_iter)
 
     n_batches, enough = 1, math.inf
     if recipe.ranks is None and recipe.tol:
+        members = _enlarged(members, recipe, smoother, sample.size, rows.size, rng)
         # The search judged fits after a few passes, and more would only fit noise.
-        n_batches = batch_count(tensors[0], rows.size)
-        enough = 1 + (FINAL - 1) * (rows.size < 5e5) + (rows.size < 5e6)
+        n_batches = batch_count(members[0], rows.size)
+        enough = 3 if rows.size < 500_000 else 2 if rows.size < 5_000_000 else 1
     previous = -np.inf
     for n_iter in range(1, recipe.max_iter + 1):
-        fits = em.run_pass(tensors, rows, n_batches)
-        tensors = [fit.tensor for fit in fits]
-        current = np.mean([s.log_likelihood / s.weight for _, s in fits])
+        fits = em.run_pass(members, rows, n_batches)
+        members = [fit.tensor for fit in fits]
+        current = float(np.mean([s.log_likelihood / s.weight for _, s in fits]))
         tick()
-        if converged := bool(abs(current - previous) < recipe.tol or n_iter >= enough):
+        if converged := abs(current - previous) < recipe.tol or n_iter >= enough:
             break
         previous = current
-    return Solution(fits, level.smoothing, solver, n_iter, converged)
+    return Solution(members, level.smoothing, solver, n_iter, converged)
 
 
 def _search(
@@ -112,64 +109,82 @@ def _search(
 ) -> tuple[Level, str]:
     """Return the chosen committee, and the name of the solver."""
     kind, automatic = recipe.decomposition, recipe.ranks is None
-    limits, budget = auto_limits(recipe, smoother, float(sample.weights.sum()))
-    search = Search(
-        sample,
-        divisible,
-        smoother,
-        max_folds=(4 if automatic or recipe.smoothing is None else 0),
-        tune_smoothing=recipe.smoothing is None,
-        rng=rng,
-        tick=tick,
-    )
-    count = recipe.n_init
-    if automatic and recipe.solver != "tensorly":
-        count = min(MEMBERS[kind], max(budget // 16, 1))
-    count = max(count, len(search.folds))
-    ranks = limits if recipe.ranks is None else recipe.ranks
-    starts, solver = independent(kind, sample, smoother, count, rng), recipe.solver
+    limits, budget = _limits(recipe, smoother, float(sample.weights.sum()))
+    if not automatic and not divisible.any():  # A start needs only so many rows for each state.
+        few = slice(max(2**14, 128 * limits.max()))
+        sample, divisible = (
+            CodedRows(sample.codes[few], sample.weights[few], sample.threads),
+            divisible[few],
+        )
+    tune = recipe.smoothing is None
+    folds = make_folds(sample, divisible, rng) if automatic or tune else no_folds(sample)
+
+    def members(rank: int) -> int:
+        """Small fits all end up alike, and large ones share the budget."""
+        wanted = 1 if automatic else recipe.n_init
+        if recipe.averages:
+            wanted = 4 if kind == "tree" else 8 if rank >= 16 else 2
+        return max(min(wanted, budget // rank), len(folds))
+
+    starts, solver = independent(kind, sample, smoother, members(1), rng), recipe.solver
     if solver == "auto":
-        solver = "em"
-        low = np.minimum(ranks, 2 if automatic else 32 if kind == "cp" else 8)
-        for i in range(1 if automatic else recipe.n_init):
-            if kind != "tree" and (
-                start := dense.coarse_start(kind == "tucker", low, sample, smoother, rng)
-            ):
-                starts[i:], solver = [start] * (count - i), "tensorly+em"
+        solver, low = "em", np.minimum(limits, 2 if automatic else 32 if kind == "cp" else 8)
+        for i in range(0 if kind == "tree" else 1 if automatic else recipe.n_init):
+            if start := dense.coarse_start(kind == "tucker", low, sample, smoother, rng):
+                starts[i:], solver = [start] * (len(starts) - i), "tensorly+em"
+    search = Search(folds, smoother, tune, rng, sample.threads, tick)
     strength = 1.0 if recipe.smoothing is None else recipe.smoothing
     level = search.train(starts, Smoothing(strength, strength))
-    if automatic:
-        return search.explore(level, limits, budget), solver
-    return search.reach(level, ranks), solver
+    level = search.explore(level, limits, members) if automatic else search.reach(level, limits)
+    return level, solver
 
 
-def auto_limits(recipe: Recipe, smoother: Smoother, n_rows: float) -> tuple[Array, int]:
-    """Return the largest automatic rank of each feature, and of all members together."""
-    d, budget = len(smoother.priors), max(AUTO_CELLS // len(smoother.reference), 8)
-    limit = max(min(n_rows / 4, budget / 2), 1)
+def _limits(recipe: Recipe, smoother: Smoother, n_rows: float) -> tuple[Array, int]:
+    """Return the largest rank of each feature, and of all members together."""
+    if recipe.ranks is not None:
+        return recipe.ranks, recipe.n_init
+    d, budget = (
+        len(smoother.priors),
+        int(np.clip(_AUTO_CELLS / len(smoother.reference), 8, _AUTO_COMPONENTS)),
+    )
+    limit = np.clip(n_rows / 4, 1, budget / 2)
     if recipe.solver == "tensorly":
         limit = min(limit, 32 if recipe.decomposition == "cp" else 8)
     if recipe.decomposition == "cp":
-        return np.full(d, int(min(limit, MAXK))), min(budget, AUTO_COMPONENTS)
+        return np.full(d, int(limit)), budget
     if recipe.decomposition == "tree":
-        limit = min(limit, TREEK, max((2**16 / d) ** 0.5, 4))
-        return np.full(d, 2 ** int(np.log2(limit))), budget
-    ranks = np.full(d, int(min(limit, 32, AUTO_CORE ** (1 / d) + 1e-9)))
+        return np.full(d, 2 ** int(np.log2(min(limit, 64, max((2**17 / d) ** 0.5, 4))))), budget
+    ranks = np.full(d, int(min(limit, 32, _AUTO_CORE ** (1 / d) + 1e-9)))
     for j in range(d):
-        ranks[j] += (
-            ranks[j] < min(limit, 32) and ranks.prod() / ranks[j] * (ranks[j] + 1) <= AUTO_CORE
-        )
+        fits = ranks.prod() // ranks[j] * (ranks[j] + 1) <= _AUTO_CORE
+        ranks[j] += fits and ranks[j] + 1 <= min(limit, 32)
     return ranks, budget
 
 
-def _worth_averaging(tensors: list[Trainable], sample: CodedRows) -> list[Trainable]:
-    """Keep the fewest members that give nearly all that averaging gains.
+def _worth_averaging(members: list[Trainable], sample: CodedRows) -> list[Trainable]:
+    """Keep the fewest members that give all but 0.003 nats of what averaging gains.
 
     That gain is the gap in Jensen's inequality, which needs no held-out rows.
     """
     codes, weights = sample.codes[:2000], sample.weights[:2000]
-    scores = np.maximum([tensor.log_prob(codes) for tensor in tensors], -1e4)
-    counts = np.arange(1, len(tensors) + 1)[:, None]
+    scores = np.maximum([member.log_prob(codes) for member in members], -1e4)
+    counts = np.arange(1, len(members) + 1)[:, None]
     gaps = np.logaddexp.accumulate(scores) - np.log(counts) - scores.cumsum(axis=0) / counts
-    gains = gaps @ weights / weights.sum()
-    return tensors[: 1 + int(np.argmax(gains >= gains[-1] - GAP))]
+    gains = np.average(gaps, axis=1, weights=weights)
+    return members[: 1 + int(np.argmax(gains >= gains[-1] - 0.003))]
+
+
+def _enlarged(
+    members: list[Trainable],
+    recipe: Recipe,
+    smoother: Smoother,
+    n_sampled: float,
+    n_rows: float,
+    rng: np.random.Generator,
+) -> list[Trainable]:
+    """Double a rank that was chosen on a small share of the rows, unless it is plainly finite."""
+    ranks, (limits, budget) = ranks_of(members[0]), _limits(recipe, smoother, n_rows)
+    if n_rows < 4 * n_sampled or ranks.max() < 16 or (ranks >= limits).all():
+        return members
+    ranks = np.minimum(2 * ranks, limits)
+    return [split(member, ranks, rng) for member in members[: budget // ranks.max()]]

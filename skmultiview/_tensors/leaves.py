@@ -171,19 +171,27 @@ def _invert_states(
     cumulative: Array, offsets: Array, sizes: Array, states: Array, codes: Array, uniforms: Array
 ) -> None:
     """Turn uniforms, in place, into the fractions of the cells that they fall in."""
-    for j in range(states.shape[1]):
-        first, size = np.uint64(offsets[j]), np.uint64(sizes[j])
-        for r in range(len(states)):
-            state = np.uint64(states[r, j])
-            target = uniforms[r, j] * cumulative[state, first + size]
-            below, span = first, size
+    flat, stride = cumulative.ravel(), np.uint64(cumulative.shape[1])
+    below, targets = np.empty(256, np.uint64), np.empty(256)
+    for first in range(0, len(states), len(below)):
+        count = min(len(below), len(states) - first)
+        for j in range(states.shape[1]):
+            offset, span = np.uint64(offsets[j]), np.uint64(sizes[j])
+            for i in range(count):
+                r = np.uint64(first + i)
+                below[i] = np.uint64(states[r, j]) * stride + offset
+                targets[i] = uniforms[r, j] * flat[below[i] + span]
+            # Rows take each step of the binary search together, so that their loads overlap.
             while span > 1:
                 half = span >> np.uint64(1)
-                below += half * np.uint64(cumulative[state, below + half] <= target)
+                for i in range(count):
+                    below[i] += half * np.uint64(flat[below[i] + half] <= targets[i])
                 span -= half
-            start, stop = cumulative[state, below], cumulative[state, below + np.uint64(1)]
-            codes[r, j] = below - first + np.uint64(1)
-            uniforms[r, j] = (target - start) / (np.float64(stop) - start)
+            for i in range(count):
+                r, above = np.uint64(first + i), below[i] + np.uint64(1)
+                codes[r, j] = above - np.uint64(states[r, j]) * stride - offset
+                start, stop = np.float64(flat[below[i]]), np.float64(flat[above])
+                uniforms[r, j] = (targets[i] - start) / (stop - start)
 
 
 @summing_kernel

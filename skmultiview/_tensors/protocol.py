@@ -6,6 +6,7 @@ from typing import Protocol, Self
 
 import numpy as np
 
+from .._parallel import kernel
 from .._typing import Array
 from .leaves import Evidence, Leaves
 
@@ -21,9 +22,7 @@ class Statistics:
 
     @classmethod
     def of(cls, leaf_counts: Array, core_counts: Array, log_prob: Array, weights: Array) -> Self:
-        # An impossible row gets a finite penalty, so that passes can still be compared.
-        terms = weights * np.where(log_prob > -np.inf, log_prob, -1e3)
-        return cls(leaf_counts, core_counts, float(terms.sum()), float(weights.sum(dtype=float)))
+        return cls(leaf_counts, core_counts, *_weighted_sums(log_prob, weights))
 
     def __add__(self, other: "Statistics") -> "Statistics":
         return Statistics(
@@ -81,7 +80,17 @@ class Trainable(Tensor, Protocol):
         """Return the tensor with these leaves and the core that the counts give."""
 
 
+@kernel
+def _weighted_sums(log_prob: Array, weights: Array) -> tuple[float, float]:
+    log_likelihood, weight = 0.0, 0.0
+    for r in range(len(weights)):
+        # An impossible row gets a finite penalty, so that passes can still be compared.
+        log_likelihood += weights[r] * (log_prob[r] if log_prob[r] > -np.inf else -1e3)
+        weight += weights[r]
+    return log_likelihood, weight
+
+
 def normalized(masses: Array, axis: int | None = None) -> Array:
     """Scale to sum to 1 along an axis. Slices without mass stay zero."""
     totals = masses.sum(axis=axis, keepdims=True)
-    return masses / np.where(totals > 0, totals, 1)
+    return masses / (totals + (totals == 0))
