@@ -2,8 +2,15 @@
 
 from . import datasets, theory
 from ._low_rank import LowRankHistogramDensity
+from ._rotated import RotatedHistogramDensity
 from ._tensors import TreeFactorization
 
 __version__ = "0.1.0"
 
-__all__ = ["LowRankHistogramDensity", "TreeFactorization", "datasets", "theory"]
+__all__ = [
+    "LowRankHistogramDensity",
+    "RotatedHistogramDensity",
+    "TreeFactorization",
+    "datasets",
+    "theory",
+]

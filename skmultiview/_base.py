@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from copy import copy
 from typing import Any, Protocol
 
 import numpy as np
@@ -12,7 +13,7 @@ from tqdm.auto import tqdm
 
 from ._checks import check_count, check_levels, check_weights, generator, is_count
 from ._parallel import map_rows, thread_count
-from ._table import Schema, to_array, to_frame
+from ._table import Schema, is_dask, to_array, to_frame
 from ._typing import Array, Table
 
 _HDR_DRAWS = 100_000
@@ -63,7 +64,7 @@ class BaseDensity(DensityMixin, TableEstimator):
     verbose: int
     _model: Density
 
-    def score_samples(self, X: Table) -> Array:
+    def score_samples(self, X: Table) -> Any:
         """Return the log-density of each row.
 
         Parameters
@@ -74,16 +75,15 @@ class BaseDensity(DensityMixin, TableEstimator):
         Returns
         -------
         ndarray of shape (n_samples,)
-            The log-density, as float64.
+            The log-density, as float64. For a Dask collection it is a lazy Dask array.
         """
-        values = self._values(X)
+        self._check_fitted()
+        if is_dask(X):
+            from ._dask import lazy_scores
 
-        def run(rows: slice) -> Array:
-            block = np.ascontiguousarray(values[rows], float)
-            self._check_values(block)
-            return self._model.log_density(block)
-
-        return map_rows(run, len(values), self._model.block_size, self._threads())
+            serial = copy(self).set_params(n_jobs=1)  # Dask has the cores. A copy ignores refits.
+            return lazy_scores(serial.score_samples, X)
+        return self._log_density(self._schema.blockwise(X))
 
     def score(self, X: Table, y: None = None, sample_weight: Any = None) -> float:
         """Return the total log-likelihood of the rows, as ``KernelDensity.score`` does.
@@ -102,7 +102,10 @@ class BaseDensity(DensityMixin, TableEstimator):
         float
             The weighted sum of `score_samples`.
         """
-        scores = np.asarray(self.score_samples(X))
+        scores = self.score_samples(X)
+        if sample_weight is None:
+            return float(scores.sum())
+        scores = np.asarray(scores)
         weights = check_weights(sample_weight, len(scores))
         return float(np.sum(np.where(weights > 0, scores, 0) * weights))
 
@@ -149,11 +152,9 @@ class BaseDensity(DensityMixin, TableEstimator):
             The level for each mass.
         """
         self._check_fitted()
-        masses, model, threads = check_levels(mass, "mass"), self._model, self._threads()
-        draws = model.sample(_HDR_DRAWS, np.random.default_rng(0), threads)
-        scores = map_rows(
-            lambda rows: model.log_density(draws[rows]), len(draws), model.block_size, threads
-        )
+        masses = check_levels(mass, "mass")
+        draws = self._model.sample(_HDR_DRAWS, np.random.default_rng(0), self._threads())
+        scores = self._log_density(draws)
         levels = np.where(masses == 1, -np.inf, np.quantile(scores, 1 - masses, method="lower"))
         return levels if np.ndim(mass) else float(levels[0])
 
@@ -161,6 +162,14 @@ class BaseDensity(DensityMixin, TableEstimator):
         tags = super().__sklearn_tags__()
         tags.estimator_type = "density_estimator"
         return tags
+
+    def _log_density(self, values: Array) -> Array:
+        def run(rows: slice) -> Array:
+            block = np.ascontiguousarray(values[rows], float)
+            self._check_values(block)
+            return self._model.log_density(block)
+
+        return map_rows(run, len(values), self._model.block_size, self._threads())
 
     def _check_values(self, values: Array) -> None:
         self._schema.refuse_infinity(values)

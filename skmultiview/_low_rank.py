@@ -1,7 +1,7 @@
 """The low-rank histogram estimator."""
 
 import warnings
-from dataclasses import fields
+from dataclasses import fields, replace
 from typing import Any, Self
 
 import numpy as np
@@ -15,9 +15,10 @@ from ._grid import Grid
 from ._model import Model
 from ._queries import Queries
 from ._settings import Settings
-from ._solvers import Solution, average, to_tensorly
-from ._sources import LocalSource, Source
-from ._table import Schema
+from ._solvers import average, to_tensorly
+from ._sources import LocalSource, Part, Source
+from ._streaming import Online, WarmUp
+from ._table import Schema, is_dask
 from ._tensors import CP, Tucker, describe_trees
 from ._typing import Table
 
@@ -113,6 +114,9 @@ class LowRankHistogramDensity(Queries):
     (5, 3)
     """
 
+    _online: Online | None
+    _warm_up: WarmUp | None
+
     def __init__(
         self,
         n_components: Any = "auto",
@@ -155,8 +159,8 @@ class LowRankHistogramDensity(Queries):
 
         Parameters
         ----------
-        X : frame or array-like of shape (n_samples, n_features)
-            The rows.
+        X : frame, array-like or Dask collection of shape (n_samples, n_features)
+            The rows. A memory-mapped array is read block by block.
         y : None
             Ignored.
         sample_weight : array-like of shape (n_samples,), default=None
@@ -168,11 +172,48 @@ class LowRankHistogramDensity(Queries):
         LowRankHistogramDensity
             The estimator itself.
         """
-        settings, threads = self._settings(), self._threads()
-        source = LocalSource.read(
-            X, sample_weight, self.categorical_features, type(self).__name__, threads
-        )
-        return self._fit(settings, source)
+        settings = self._settings()
+        return self._fit(settings, self._read(X, sample_weight))
+
+    def partial_fit(self, X: Table, y: None = None, sample_weight: Any = None) -> Self:
+        """Update the density with a batch of rows, by online EM.
+
+        A stream's first rows, at most 65,536, wait in a buffer of fixed size and are fitted
+        afresh as they grow by a quarter, which settles the grid, the rank and the smoothing.
+        After that, or after `fit`, each batch is seen once. New values and labels get new bins.
+
+        Parameters
+        ----------
+        X : frame or array-like of shape (n_samples, n_features)
+            The batch.
+        y : None
+            Ignored.
+        sample_weight : array-like of shape (n_samples,), default=None
+            The rows' weights, on the same scale in every batch.
+
+        Returns
+        -------
+        LowRankHistogramDensity
+            The estimator itself.
+        """
+        settings, fitted = self._settings(), self.__sklearn_is_fitted__()
+        if is_dask(X):
+            raise TypeError("partial_fit takes batches in memory. Pass a Dask collection to fit.")
+        if fitted and self._online is None:
+            raise ValueError("A marginal or conditional cannot be updated. Update its parent.")
+        source = self._read(X, sample_weight, self._schema if fitted else None)
+        batch = Part(source.rows.values[:], source.rows.weights).weighted()
+        source.schema.refuse_infinity(batch.values)
+        if fitted and not len(batch.values):
+            return self
+        warm_up = self._warm_up if fitted else WarmUp.empty(batch.values.shape[1])
+        warm_up, due = warm_up.plus(batch) if warm_up else (None, None)
+        if due:
+            return self._fit(settings, replace(source, rows=due), warm_up=warm_up)
+        assert self._online is not None
+        online, model = self._online.absorb(self._model, replace(source, rows=batch), settings)
+        self._publish(source.schema, model, _online=online, _warm_up=warm_up, n_iter_=1)
+        return self
 
     @property
     def factorization_(self) -> Any:
@@ -189,7 +230,26 @@ class LowRankHistogramDensity(Queries):
     def _settings(self) -> Settings:
         return Settings(**{field.name: getattr(self, field.name) for field in fields(Settings)})
 
-    def _fit(self, settings: Settings, source: Source, grid: Grid | None = None) -> Self:
+    def _read(self, X: Table, sample_weight: Any, earlier: Schema | None = None) -> Any:
+        """Return the rows as a source, described alone or as more of an earlier table."""
+        owner = type(self).__name__
+        if is_dask(X):
+            from ._dask import DaskSource
+
+            return DaskSource.read(X, sample_weight, self.categorical_features, owner)
+        if earlier is None:
+            schema = Schema.describe(X, self.categorical_features, owner, sample_weight).settled()
+        else:
+            schema = earlier.extended(X, sample_weight)
+        return LocalSource.read(X, sample_weight, schema, self._threads())
+
+    def _fit(
+        self,
+        settings: Settings,
+        source: Source,
+        grid: Grid | None = None,
+        warm_up: WarmUp | None = None,
+    ) -> Self:
         """Fit the source's rows, on a given grid or on one of their own."""
         rng, threads = generator(self.random_state), self._threads()
         with self._progress() as tick:
@@ -200,7 +260,16 @@ class LowRankHistogramDensity(Queries):
         if settings.tol and not solution.converged:
             message = f"The fit had not converged after {settings.max_iter} passes. Raise max_iter or tol."
             warnings.warn(message, ConvergenceWarning, stacklevel=3)
-        self._publish(source.schema, Model(grid, average(solution.members)), **_report(solution))
+        self._publish(
+            source.schema,
+            Model(grid, average(solution.members)),
+            _online=Online(len(solution.members), solution.smoothing, survey.unit, solution.weight),
+            _warm_up=warm_up,
+            smoothing_=solution.smoothing.width,
+            solver_=solution.solver,
+            n_iter_=solution.n_iter,
+            converged_=solution.converged,
+        )
         return self
 
     def _publish(self, schema: Schema, model: Model, **attributes: Any) -> None:
@@ -228,14 +297,5 @@ class LowRankHistogramDensity(Queries):
         report = {
             name: getattr(self, name) for name in ("smoothing_", "solver_", "n_iter_", "converged_")
         }
-        derived._publish(schema, model, **report)
+        derived._publish(schema, model, _online=None, _warm_up=None, **report)
         return derived
-
-
-def _report(solution: Solution) -> dict[str, Any]:
-    return {
-        "smoothing_": solution.smoothing.width,
-        "solver_": solution.solver,
-        "n_iter_": solution.n_iter,
-        "converged_": solution.converged,
-    }

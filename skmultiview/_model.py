@@ -1,6 +1,6 @@
 """A fitted density over matrices of floats. Each query is written once, for every tensor."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from ._grid import Grid
-from ._parallel import blocks, map_rows, thread_map
+from ._parallel import blocks, map_rows, seeded_map
 from ._tensors import CODE, CP, MISSING, Leaves, Tensor
 from ._typing import Array
 
@@ -52,7 +52,7 @@ class Model:
         def run(rows: slice, rng: np.random.Generator) -> None:
             values[rows] = self._draw(nothing, rows.stop - rows.start, rng)
 
-        _seeded(run, blocks(n, max(2**17 // self.n_features, 1024)), rng, threads)
+        seeded_map(run, blocks(n, max(2**17 // self.n_features, 1024)), rng, threads)
         return values
 
     def quantiles(self, values: Array, target: int, levels: Array, threads: int = 1) -> Array:
@@ -102,7 +102,7 @@ class Model:
             )
             np.copyto(block, self._draw(codes, len(codes), rng), where=missing)
 
-        _seeded(run, blocks(len(values), self.block_size), rng, threads)
+        seeded_map(run, blocks(len(values), self.block_size), rng, threads)
         return filled
 
     def restrict(self, given: Array, keep: Sequence[int]) -> "Model":
@@ -148,14 +148,3 @@ def _require_possible(log_prob: Array, first_row: int, needed: Array) -> None:
             f"The known values of row {first_row + impossible.argmax()} have probability zero "
             "under the model, so nothing can be conditioned on them."
         )
-
-
-def _seeded(
-    run: Callable[[slice, np.random.Generator], None],
-    parts: list[slice],
-    rng: np.random.Generator,
-    threads: int,
-) -> None:
-    """Give each block its own stream of random numbers, whichever thread runs it."""
-    streams = rng.spawn(len(parts)) if len(parts) > 1 else [rng]
-    thread_map(lambda task: run(*task), list(zip(parts, streams, strict=True)), threads)

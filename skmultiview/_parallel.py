@@ -46,6 +46,7 @@ def blocks(n_rows: int, size: int) -> list[slice]:
     The cuts ignore the thread count, so results do too.
     """
     count = max(-(-n_rows // max(size, 1)), 1)
+    count += count % 2 if 1 < count < n_rows else 0  # An odd block out would leave a core idle.
     return [slice(i * n_rows // count, (i + 1) * n_rows // count) for i in range(count)]
 
 
@@ -71,3 +72,14 @@ def map_rows(function: Callable[[slice], Array], n_rows: int, size: int, threads
     runs = [parts[run] for run in blocks(len(parts), min(len(parts) // (4 * threads), 32))]
     results = thread_map(lambda run: [function(rows) for rows in run], runs, threads)
     return np.concatenate([result for run in results for result in run])
+
+
+def seeded_map(
+    run: Callable[[slice, np.random.Generator], None],
+    parts: list[slice],
+    rng: np.random.Generator,
+    threads: int,
+) -> None:
+    """Give each block its own stream of random numbers, whichever thread runs it."""
+    streams = rng.spawn(len(parts)) if len(parts) > 1 else [rng]
+    thread_map(lambda task: run(*task), list(zip(parts, streams, strict=True)), threads)

@@ -11,7 +11,6 @@ from ._grid import Extent, Grid
 from ._parallel import blocks, thread_map
 from ._solvers import CodedRows, Rows
 from ._table import Schema
-from ._tensors import CODE
 from ._typing import Array, Table
 
 R = TypeVar("R")
@@ -91,23 +90,22 @@ class LocalSource:
     threads: int
 
     @classmethod
-    def read(
-        cls, X: Table, sample_weight: Any, categorical_features: Any, owner: str, threads: int
-    ) -> "LocalSource":
-        schema = Schema.describe(X, categorical_features, owner, sample_weight).settled()
-        values = schema.matrix(X)
+    def read(cls, X: Table, sample_weight: Any, schema: Schema, threads: int) -> "LocalSource":
+        values = schema.blockwise(X)
         return cls(schema, Part(values, check_weights(sample_weight, len(values))), threads)
 
     def map(self, function: Callable[..., R], *arguments: Sequence[Any]) -> list[R]:
-        parts = [Part(self.rows.values[rows], self.rows.weights[rows]) for rows in self._blocks()]
-        return thread_map(
-            lambda call: function(*call), list(zip(parts, *arguments, strict=True)), self.threads
-        )
+        def run(call: tuple[Any, ...]) -> R:
+            rows, *items = call
+            return function(Part(self.rows.values[rows], self.rows.weights[rows]), *items)
+
+        return thread_map(run, list(zip(self._blocks(), *arguments, strict=True)), self.threads)
 
     def encode(self, grid: Grid, unit: float) -> CodedRows:
-        stops = np.cumsum(self.map(lambda part: np.count_nonzero(part.weights)))
+        stops = np.cumsum([np.count_nonzero(self.rows.weights[rows]) for rows in self._blocks()])
+        code = np.min_scalar_type(max(axis.n_bins for axis in grid.axes) + 2)
         codes, weights = (
-            np.empty((stops[-1], len(grid.axes)), CODE),
+            np.empty((stops[-1], len(grid.axes)), code),
             np.empty(stops[-1], np.float32),
         )
 

@@ -9,10 +9,10 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
 from sklearn.model_selection import GridSearchCV
 
-from skmultiview import LowRankHistogramDensity
+from skmultiview import LowRankHistogramDensity, RotatedHistogramDensity
 
 
-@pytest.fixture(params=[LowRankHistogramDensity])
+@pytest.fixture(params=[LowRankHistogramDensity, RotatedHistogramDensity])
 def Density(request):
     return request.param
 

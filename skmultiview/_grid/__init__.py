@@ -1,6 +1,7 @@
 """Values to bin codes and back: edges, tails, point masses and smoothing."""
 
 from .axis import OPEN, Axis, label_axis, number_axis
+from .edges import Warp
 from .grid import Grid
 from .sample import Sample
 from .smoothing import Smoother, Smoothing
@@ -14,6 +15,7 @@ __all__ = [
     "Sample",
     "Smoother",
     "Smoothing",
+    "Warp",
     "label_axis",
     "number_axis",
 ]

@@ -85,12 +85,10 @@ class Axis:
     def extended(self, extent: Extent) -> tuple["Axis", int, int]:
         """Add bins until the extent is inside. Also return how many went on each side."""
         if self.has_labels:
-            top = extent.high + 0.5
-            edges = np.append(
-                self.edges[:-1], np.arange(self.edges[-1], top + 0.5)[:MAX_LABEL_BINS]
-            )
-            edges = edges[: max(MAX_LABEL_BINS, self.n_bins) + 1]
-            edges[-1] = max(top, self.edges[-1])
+            top = max(extent.high + 0.5, self.edges[-1])
+            room = max(MAX_LABEL_BINS - self.n_bins, 0)
+            edges = np.append(self.edges, np.arange(self.edges[-1], top)[:room] + 1)
+            edges[-1] = top
             before = 0
         else:
             lower = self._beyond(self.edges[0] - extent.low, self.edges[1] - self.edges[0])

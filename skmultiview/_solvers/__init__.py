@@ -2,18 +2,23 @@
 
 from .dense import MAX_DENSE_CELLS, to_tensorly
 from .em import EM, CodedRows, Fit, Rows, effective_size
-from .solve import Recipe, Solution, average, solve
+from .folds import HeldOut, divide, pool
+from .solve import Recipe, Solution, average, members_of, solve
 
 __all__ = [
     "EM",
     "MAX_DENSE_CELLS",
     "CodedRows",
     "Fit",
+    "HeldOut",
     "Recipe",
     "Rows",
     "Solution",
     "average",
+    "divide",
     "effective_size",
+    "members_of",
+    "pool",
     "solve",
     "to_tensorly",
 ]

@@ -11,7 +11,7 @@ import numpy as np
 
 from .._grid import Smoother, Smoothing
 from .._parallel import blocks, thread_imap, thread_map
-from .._tensors import Statistics, Trainable
+from .._tensors import CODE, Statistics, Trainable
 from .._typing import Array
 
 #: Pseudo-rows that the core takes, for each unit of ``Smoothing.prior``.
@@ -52,14 +52,13 @@ class CodedRows:
 
     def statistics(self, tensors: Sequence[Trainable], batch: slice) -> list[Statistics]:
         codes, weights = self.codes[batch], self.weights[batch]
-        if len(codes) <= 2**13 and len(tensors) == 1 and codes.flags.c_contiguous:
-            return [tensors[0].statistics(codes, weights)]
         # Each block fills a table of its own, in float32: neither tiny nor huge blocks will do.
         parts = blocks(len(codes), min(max(len(codes) * len(tensors) // 16, 2**13), 2**16))
 
         def run(task: tuple[Trainable, slice]) -> Statistics:
             tensor, rows = task
-            return tensor.statistics(*map(np.ascontiguousarray, (codes[rows], weights[rows])))
+            block = np.ascontiguousarray(codes[rows], CODE)
+            return tensor.statistics(block, weights[rows].astype(np.float32))
 
         results = thread_imap(run, [(t, rows) for t in tensors for rows in parts], self.threads)
         return [reduce(operator.add, islice(results, len(parts))) for _ in tensors]

@@ -10,6 +10,7 @@ from .._parallel import thread_map
 from .._tensors import CP, Trainable
 from .._typing import Array
 from .em import EM, CodedRows, Fit, batch_count
+from .folds import pool
 from .growth import merge, ranks_of, split
 
 #: CP ranks up to this are refined by merging; above it one optimum is as good as another.
@@ -136,9 +137,7 @@ class Search:
             return np.maximum(tensors[member].log_prob(self.folds[member % n_folds][1].codes), -1e4)
 
         parts = thread_map(score, range(len(fits)), self._threads(tensors))
-        by_fold = [parts[fold::n_folds] for fold in range(n_folds)]
-        scores = [np.logaddexp.reduce(members) - np.log(len(members)) for members in by_fold]
-        return Level(fits, smoothing, np.concatenate(scores))
+        return Level(fits, smoothing, pool(parts, n_folds))
 
     def _tuned(self, level: Level) -> Level:
         """Walk the width, then the prior, uphill. A mild pull to the rule of thumb damps noise."""

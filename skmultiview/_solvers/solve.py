@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import cast
 
 import numpy as np
 
@@ -11,7 +12,7 @@ from .._tensors import CP, Mixture, Tensor, Trainable
 from .._typing import Array
 from . import dense
 from .em import EM, CodedRows, Rows, batch_count
-from .folds import make_folds, no_folds
+from .folds import HeldOut, deal, divide
 from .growth import ranks_of, split
 from .search import Level, Search
 from .starts import independent
@@ -46,6 +47,8 @@ class Solution:
     solver: str
     n_iter: int
     converged: bool
+    held_out: HeldOut
+    weight: float  #: Of all rows.
 
 
 def average(members: Sequence[Trainable]) -> Tensor:
@@ -54,6 +57,13 @@ def average(members: Sequence[Trainable]) -> Tensor:
     if products := [member for member in members if isinstance(member, CP)]:
         return CP.average(products)
     return Mixture(np.full(len(members), 1 / len(members)), tuple(members))
+
+
+def members_of(tensor: Tensor, count: int) -> list[Trainable]:
+    """Undo `average`."""
+    if isinstance(tensor, CP):
+        return [tensor.components(chosen) for chosen in np.split(np.arange(tensor.rank), count)]
+    return cast(list[Trainable], list(tensor.members) if isinstance(tensor, Mixture) else [tensor])
 
 
 def solve(
@@ -66,7 +76,7 @@ def solve(
     tick: Callable[[], object],
 ) -> Solution:
     """Fit ``rows``, making every choice on ``sample``."""
-    level, solver = _search(recipe, sample, divisible, smoother, rng, tick)
+    level, held_out, solver = _search(recipe, sample, divisible, smoother, rng, tick)
     em, members = EM(smoother, level.smoothing, sample.threads), [f.tensor for f in level.fits]
     if recipe.averages:
         budget = _limits(recipe, smoother, rows.size)[1]
@@ -75,11 +85,20 @@ def solve(
         sums = sample.statistics(members, slice(None))
         members = [members[int(np.argmax([s.log_likelihood for s in sums]))]]
     if solver == "tensorly":
-        assert isinstance(rows, CodedRows)
+        if not isinstance(rows, CodedRows):
+            raise ValueError("solver='tensorly' needs the rows in memory. Use solver='auto'.")
         # Its tolerance is on a relative error, which moves far less than nats a row do.
         counts, n_iter = dense.least_squares(members[0], rows, recipe.max_iter, recipe.tol / 10)
         members = [em.update(members[0], counts).tensor]
-        return Solution(members, level.smoothing, solver, n_iter, n_iter < recipe.max_iter)
+        return Solution(
+            members,
+            level.smoothing,
+            solver,
+            n_iter,
+            n_iter < recipe.max_iter,
+            held_out,
+            counts.weight,
+        )
 
     n_batches, enough = 1, math.inf
     if recipe.ranks is None and recipe.tol:
@@ -96,7 +115,9 @@ def solve(
         if converged := abs(current - previous) < recipe.tol or n_iter >= enough:
             break
         previous = current
-    return Solution(members, level.smoothing, solver, n_iter, converged)
+    return Solution(
+        members, level.smoothing, solver, n_iter, converged, held_out, fits[0].statistics.weight
+    )
 
 
 def _search(
@@ -106,8 +127,8 @@ def _search(
     smoother: Smoother,
     rng: np.random.Generator,
     tick: Callable[[], object],
-) -> tuple[Level, str]:
-    """Return the chosen committee, and the name of the solver."""
+) -> tuple[Level, HeldOut, str]:
+    """Return the chosen committee, its held-out scores, and the name of the solver."""
     kind, automatic = recipe.decomposition, recipe.ranks is None
     limits, budget = _limits(recipe, smoother, float(sample.weights.sum()))
     if not automatic and not divisible.any():  # A start needs only so many rows for each state.
@@ -117,7 +138,12 @@ def _search(
             divisible[few],
         )
     tune = recipe.smoothing is None
-    folds = make_folds(sample, divisible, rng) if automatic or tune else no_folds(sample)
+    shares = np.zeros((len(divisible), 1))
+    if automatic or tune:
+        shares = deal(sample.weights, divisible, rng)
+    folds = [
+        (CodedRows(*a), CodedRows(*b)) for a, b in divide(sample.weights, shares, sample.codes)
+    ]
 
     def members(rank: int) -> int:
         """Small fits all end up alike, and large ones share the budget."""
@@ -136,7 +162,7 @@ def _search(
     strength = 1.0 if recipe.smoothing is None else recipe.smoothing
     level = search.train(starts, Smoothing(strength, strength))
     level = search.explore(level, limits, members) if automatic else search.reach(level, limits)
-    return level, solver
+    return level, HeldOut(shares, level.scores), solver
 
 
 def _limits(recipe: Recipe, smoother: Smoother, n_rows: float) -> tuple[Array, int]:

@@ -62,7 +62,9 @@ class Column:
                 column, ordered=True, counts=dict.fromkeys(raw.order or (False, True), 0)
             )
         if kind == "labels":
-            counts = Counter(cells.tolist())
+            counts: Counter[Hashable] = Counter()
+            for start in range(0, len(cells), 2**16):
+                counts.update(cells[start : start + 2**16].tolist())
             return replace(column, counts={k: n for k, n in counts.items() if not is_missing(k)})
         if kind in ("dates", "durations") and storage.kind == "O":
             first = next(cell for cell in cells if not is_missing(cell))

@@ -31,6 +31,10 @@ class RawTable:
     backend: str | None = None
 
 
+def is_dask(X: Table) -> bool:
+    return hasattr(type(X), "__dask_graph__")
+
+
 def is_frame(X: Table) -> bool:
     return not isinstance(X, np.ndarray) and (
         is_pandas_dataframe(X) or is_polars_dataframe(X) or is_into_dataframe(X)
@@ -38,6 +42,8 @@ def is_frame(X: Table) -> bool:
 
 
 def read(X: Table) -> RawTable:
+    if is_dask(X):
+        raise TypeError("This method takes rows in memory. Call compute() on the Dask collection.")
     if not is_frame(X):
         array = as_array(X)
         return RawTable([RawColumn(_unmasked(cells), array.dtype) for cells in array.T])

@@ -11,7 +11,7 @@ import numpy as np
 from .._checks import check_weights
 from .._typing import Array, Table
 from .column import Column
-from .reading import RawTable, is_frame, numeric_view, objects, read
+from .reading import RawTable, as_array, is_frame, numeric_view, objects, read
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,6 +47,14 @@ class Schema:
         self._check_columns(len(other.columns), other.names if other.backend else None)
         pairs = zip(self.columns, other.columns, strict=True)
         return replace(self, columns=tuple(mine.merged(theirs) for mine, theirs in pairs))
+
+    def extended(self, X: Table, sample_weight: Any) -> "Schema":
+        """Describe this table together with a batch of more rows."""
+        self.matrix(X[:0] if is_frame(X) else as_array(X)[:0])  # Refuse other columns first.
+        declared = [column.declared for column in self.columns]
+        schema = self.merged(Schema.describe(X, declared, self.owner, sample_weight))
+        schema.settled()  # For its refusals only: the labels must keep their indices.
+        return schema
 
     def settled(self) -> "Schema":
         return replace(self, columns=tuple(column.settled() for column in self.columns))
@@ -86,6 +94,13 @@ class Schema:
             return view[0]
         return self._convert(read(X))
 
+    def blockwise(self, X: Table) -> Any:
+        """Like `matrix`, but an array, which may be a mapped file, is converted slice by slice."""
+        if self.numeric or type(X) not in (np.ndarray, np.memmap):
+            return self.matrix(X)
+        self.matrix(X[:1] if X.ndim else X)  # Refuse a wrong shape at once.
+        return _Slices(self, X)
+
     def rows(self, X: Table | Mapping[Hashable, Any]) -> Array:
         """Read a table, one row of it, or a mapping of some features to values."""
         if isinstance(X, Mapping):
@@ -120,6 +135,18 @@ class Schema:
                 f"X has {count} features, but {self.owner} is expecting {len(self.columns)} "
                 "features as input."
             )
+
+
+@dataclass(frozen=True)
+class _Slices:
+    schema: Schema
+    array: Array
+
+    def __len__(self) -> int:
+        return len(self.array)
+
+    def __getitem__(self, rows: slice) -> Array:
+        return self.schema.matrix(self.array[rows])
 
 
 def _cells(value: Any) -> Array:

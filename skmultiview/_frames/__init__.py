@@ -1,0 +1,6 @@
+"""Low-rank histograms in learned frames of coordinates: the model behind the rotated estimator."""
+
+from .fitting import fit_rotated
+from .model import Blend
+
+__all__ = ["Blend", "fit_rotated"]

@@ -1,0 +1,115 @@
+"""Fitting batch by batch, in memory that does not grow with the stream.
+
+A stream is fitted as a large table is: the grid, the rank and the smoothing are chosen on a
+bounded sample, here its first rows, and online EM takes in the rest.
+"""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from ._fitting import check_bounds, sample_size
+from ._grid import Extent, Grid, Smoothing
+from ._model import Model
+from ._settings import Settings
+from ._solvers import EM, average, members_of
+from ._sources import LocalSource, Part, Summary
+from ._table import Schema
+from ._tensors import CODE, Leaves, Statistics, Trainable
+from ._typing import Array
+
+#: The warm-up is fitted afresh each time that it has grown by this factor.
+_REFIT_GROWTH = 1.25
+
+
+@dataclass(frozen=True, eq=False)
+class WarmUp:
+    """A stream's first rows, in a buffer of fixed size."""
+
+    buffer: Array  #: The values, then a column of weights.
+    n_rows: int
+    n_fitted: int  #: How many rows the last full fit saw.
+
+    @classmethod
+    def empty(cls, n_features: int) -> "WarmUp":
+        return cls(np.zeros((sample_size(n_features), n_features + 1)), 0, 0)
+
+    def plus(self, batch: Part) -> tuple["WarmUp | None", Part | None]:
+        """Return the buffer unless it has overflowed, and all its rows if a full fit is due."""
+        rows = np.vstack([self.buffer[: self.n_rows], np.column_stack(batch)])
+        due = len(rows) >= min(_REFIT_GROWTH * self.n_fitted, len(self.buffer))
+        kept = None
+        if len(rows) < len(self.buffer):
+            buffer = np.pad(rows, ((0, len(self.buffer) - len(rows)), (0, 0)))
+            kept = WarmUp(buffer, len(rows), len(rows) if due else self.n_fitted)
+        return kept, Part(rows[:, :-1], rows[:, -1]) if due else None
+
+
+@dataclass(frozen=True, eq=False)
+class Online:
+    """What online EM needs, besides the model, to carry on."""
+
+    n_members: int
+    smoothing: Smoothing
+    unit: float  #: The weight, as it is given, of one observation.
+    weight: float  #: The observations so far.
+    sums: list[Statistics] | None = None  #: A plain fit keeps none, so that it stays small.
+
+    def absorb(
+        self, model: Model, source: LocalSource, settings: Settings
+    ) -> tuple["Online", Model]:
+        """Add a batch's statistics to those so far, and update from the total."""
+        batch = source.rows.weighted()
+        summary = Summary.of(batch)
+        check_bounds(settings, source.schema, summary)
+        members = members_of(model.tensor, self.n_members)
+        sums = self.sums or [_implied_statistics(member, self.weight) for member in members]
+        weights = batch.weights / self.unit
+        grid, sums = _widened(
+            model.grid, sums, Part(batch.values, weights), summary, source.schema, settings
+        )
+        em = EM(grid.smoother, self.smoothing, source.threads)
+        if len(grid.smoother.reference) > len(model.grid.smoother.reference):
+            members = [fit.tensor for fit in em.update_all(members, sums)]
+        fresh = source.encode(grid, self.unit).statistics(members, slice(None))
+        sums = [old + new for old, new in zip(sums, fresh, strict=True)]
+        tensor = average([fit.tensor for fit in em.update_all(members, sums)])
+        return replace(self, weight=sums[0].weight, sums=sums), Model(grid, tensor)
+
+
+def _implied_statistics(tensor: Trainable, weight: float) -> Statistics:
+    """Return the statistics that this many rows drawn from the tensor would have, on average."""
+    leaves = tensor.leaves
+    prior = (
+        tensor.statistics(np.zeros((1, leaves.n_features), CODE), np.ones(1, np.float32)) * weight
+    )
+    states = np.repeat(prior.leaf_counts[leaves.offsets[:-1]], np.diff(leaves.offsets), axis=0)
+    counts = leaves.table * states
+    counts[leaves.offsets[:-1]] = 0
+    return replace(prior, leaf_counts=counts)
+
+
+def _widened(
+    grid: Grid,
+    sums: list[Statistics],
+    batch: Part,
+    summary: Summary,
+    schema: Schema,
+    settings: Settings,
+) -> tuple[Grid, list[Statistics]]:
+    """Add bins for a batch's new values and labels, and bring the marginals up to date."""
+    offsets, axes, inserted = grid.smoother.offsets, [], []
+    so_far = Leaves(sums[0].leaf_counts, offsets).factors()
+    for j, (axis, column) in enumerate(zip(grid.axes, schema.columns, strict=True)):
+        extent = Extent(0, len(column.labels) - 1, True) if column.has_labels else summary.extent(j)
+        axis, before, after = axis.extended(extent)
+        inserted += [offsets[j] + 2] * before + [offsets[j + 1] - 1] * after
+        known = ~np.isnan(batch.values[:, j])
+        counts = np.bincount(
+            axis.bins_of(batch.values[known, j]), batch.weights[known], axis.n_bins
+        )
+        counts = counts + np.pad(so_far[j][1:-1].sum(axis=1, dtype=float), (before, after))
+        axes.append(axis.weighed(counts, settings.grid_smoothing))
+    if inserted:
+        sums = [replace(s, leaf_counts=np.insert(s.leaf_counts, inserted, 0, axis=0)) for s in sums]
+    return Grid(axes), sums

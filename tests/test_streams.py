@@ -1,0 +1,111 @@
+"""partial_fit, and tables in mapped files."""
+
+import pickle
+import tracemalloc
+
+import numpy as np
+import pandas as pd
+import pytest
+from helpers import clusters, total_mass
+from numpy.testing import assert_allclose, assert_array_equal
+
+from skmultiview import LowRankHistogramDensity as Density
+
+
+def streamed(model, X, n_batches, weights=None):
+    for rows in np.array_split(np.arange(len(X)), n_batches):
+        model.partial_fit(X[rows], sample_weight=None if weights is None else weights[rows])
+    return model
+
+
+@pytest.mark.parametrize(("n", "rank"), [(1500, "auto"), (150_000, 3)])
+def test_a_shuffled_stream_ends_near_fit(rng, decomposition, n, rank):
+    X, test = clusters(rng, n), clusters(rng, 5000)
+    model = streamed(Density(rank, decomposition=decomposition), X, 50)
+    expected = Density(rank, decomposition=decomposition).fit(X).score(test)
+    assert model.score(test) > expected - 0.05 * len(test)
+
+
+def test_memory_does_not_grow_with_the_stream(rng):
+    model, sizes = Density(3, 32), []
+    for _ in range(30):
+        sizes.append(len(pickle.dumps(model.partial_fit(clusters(rng, 5000)))))
+    assert max(sizes) < 1.05 * sizes[0]
+    assert sizes[-1] < 0.05 * sizes[0]
+
+
+def test_after_fit_new_values_count_in_full(rng, decomposition):
+    first, later = clusters(rng, 2000, 2), rng.normal(size=(2000, 2)) + np.array([30, -30])
+    model = Density(4, decomposition=decomposition).fit(first)
+    before = model.score(first)
+    streamed(model, later, 4)
+    assert model.probability({0: 20}, {}) == pytest.approx(0.5, abs=0.02)
+    assert model.score_samples(later).mean() > -5
+    assert model.score(first) > before - 1.5 * len(first)
+    assert total_mass(model) == pytest.approx(1, abs=1e-4)
+
+
+def test_new_labels_wider_types_and_gaps(rng, decomposition):
+    def batch(labels, numbers):
+        return pd.DataFrame({"label": rng.choice(labels, 300), "x": numbers})
+
+    model = Density(2, decomposition=decomposition).fit(batch(["a", "b"], rng.poisson(5, 300)))
+    model.partial_fit(batch(["c"], rng.normal(40, 2, 300))).partial_fit(batch(["a"], np.nan))
+    drawn = model.sample(5000, 0, as_frame=True)
+    assert np.mean(drawn["label"] == "c") == pytest.approx(1 / 3, abs=0.03)
+    assert drawn["x"].dtype == float
+    assert (drawn["x"] % 1 != 0).any()
+
+
+def test_weights_keep_their_scale_across_batches(rng):
+    X = np.vstack([rng.normal(size=(1000, 2)), rng.normal(size=(100, 2)) + 9])
+    weights = np.repeat([1e-9, 1e-8], [1000, 100])
+    model = streamed(Density(2), X, 11, weights)
+    assert model.probability({0: 4.5}, {}) == pytest.approx(0.5, abs=0.02)
+
+
+def test_drift_adds_few_bins(rng):
+    model = Density(2, 32).fit(rng.random((500, 2)))
+    for start in range(1, 200):
+        model.partial_fit(rng.random((20, 2)) + np.array([start, 0]))
+    assert model.n_bins_[0] < 400
+    assert model.quantiles([[0, 0.5]], 0, 0.5) == pytest.approx(88, abs=4)
+
+
+@pytest.mark.parametrize("start", ["fit", "partial_fit"])
+@pytest.mark.parametrize(
+    ("batch", "message"),
+    [
+        ([[np.inf, 0.5]], "infinity"),
+        ([[2.0, 0.5]], "bounds"),
+        ([[0.5]], "1 features"),
+        ([["a", 0.5]], "mixes"),
+    ],
+)
+def test_a_bad_batch_changes_nothing(rng, start, batch, message):
+    X = rng.random((100, 2))
+    model, untouched = (getattr(Density(2, bounds=(0, 1)), start)(X) for _ in range(2))
+    with pytest.raises(ValueError, match=message):
+        model.partial_fit(batch)
+    model.partial_fit(X[:0])
+    assert_array_equal(
+        model.partial_fit(X).score_samples(X), untouched.partial_fit(X).score_samples(X)
+    )
+
+
+@pytest.mark.parametrize("categorical", ["from_dtype", [0]])
+def test_a_mapped_file_is_never_copied_whole(tmp_path, rng, categorical):
+    X = np.lib.format.open_memmap(tmp_path / "rows.npy", "w+", np.float32, (1_500_000, 12))
+    X[:] = rng.random(X.shape, np.float32)
+    X[:, 0] = X[:, 1] > 0.5
+    X = np.load(tmp_path / "rows.npy", mmap_mode="r")
+    model = Density(
+        2, 16, smoothing=1, max_iter=2, tol=0, categorical_features=categorical, n_jobs=2
+    )
+    model.fit(X[:100])  # Compiling takes memory too.
+    tracemalloc.start()
+    scores = model.fit(X).score_samples(X)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < X.nbytes
+    assert_allclose(scores[-100:], model.score_samples(np.array(X[-100:], float)))
