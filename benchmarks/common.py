@@ -79,10 +79,13 @@ class TunedKDE:
     It sums directly, because KernelDensity's tree overstates the tails.
     """
 
+    def __init__(self, n_judged=1000):
+        self.n_judged = n_judged
+
     def fit(self, X):
         n_held = min(len(X) // 5, 4000)
         widths = X.std(axis=0).mean() * np.geomspace(0.03, 1.2, 20)
-        fits = self._scores(X[n_held:], X[: min(n_held, 1000)], widths)
+        fits = self._scores(X[n_held:], X[: min(n_held, self.n_judged)], widths)
         self.rows, self.width = X, widths[fits.mean(axis=0).argmax()]
         return self
 

@@ -172,8 +172,8 @@ class LowRankHistogramDensity(Queries):
         LowRankHistogramDensity
             The estimator itself.
         """
-        settings = self._settings()
-        return self._fit(settings, self._read(X, sample_weight))
+        self._settings()  # Refuse bad parameters before reading any rows.
+        return self._fit(self._read(X, sample_weight))
 
     def partial_fit(self, X: Table, y: None = None, sample_weight: Any = None) -> Self:
         """Update the density with a batch of rows, by online EM.
@@ -201,7 +201,11 @@ class LowRankHistogramDensity(Queries):
             raise TypeError("partial_fit takes batches in memory. Pass a Dask collection to fit.")
         if fitted and self._online is None:
             raise ValueError("A marginal or conditional cannot be updated. Update its parent.")
-        source = self._read(X, sample_weight, self._schema if fitted else None)
+        if fitted:
+            schema = self._schema.extended(X, sample_weight)
+            source = LocalSource.conforming(X, sample_weight, schema, self._threads())
+        else:
+            source = self._read(X, sample_weight)
         batch = Part(source.rows.values[:], source.rows.weights).weighted()
         source.schema.refuse_infinity(batch.values)
         if fitted and not len(batch.values):
@@ -209,7 +213,7 @@ class LowRankHistogramDensity(Queries):
         warm_up = self._warm_up if fitted else WarmUp.empty(batch.values.shape[1])
         warm_up, due = warm_up.plus(batch) if warm_up else (None, None)
         if due:
-            return self._fit(settings, replace(source, rows=due), warm_up=warm_up)
+            return self._fit(replace(source, rows=due), warm_up=warm_up)
         assert self._online is not None
         online, model = self._online.absorb(self._model, replace(source, rows=batch), settings)
         self._publish(source.schema, model, _online=online, _warm_up=warm_up, n_iter_=1)
@@ -230,28 +234,17 @@ class LowRankHistogramDensity(Queries):
     def _settings(self) -> Settings:
         return Settings(**{field.name: getattr(self, field.name) for field in fields(Settings)})
 
-    def _read(self, X: Table, sample_weight: Any, earlier: Schema | None = None) -> Any:
-        """Return the rows as a source, described alone or as more of an earlier table."""
-        owner = type(self).__name__
+    def _read(self, X: Table, sample_weight: Any) -> Any:
+        arguments = X, sample_weight, self.categorical_features, type(self).__name__
         if is_dask(X):
             from ._dask import DaskSource
 
-            return DaskSource.read(X, sample_weight, self.categorical_features, owner)
-        if earlier is None:
-            schema = Schema.describe(X, self.categorical_features, owner, sample_weight).settled()
-        else:
-            schema = earlier.extended(X, sample_weight)
-        return LocalSource.read(X, sample_weight, schema, self._threads())
+            return DaskSource.read(*arguments)
+        return LocalSource.read(*arguments, self._threads())
 
-    def _fit(
-        self,
-        settings: Settings,
-        source: Source,
-        grid: Grid | None = None,
-        warm_up: WarmUp | None = None,
-    ) -> Self:
+    def _fit(self, source: Source, grid: Grid | None = None, warm_up: WarmUp | None = None) -> Self:
         """Fit the source's rows, on a given grid or on one of their own."""
-        rng, threads = generator(self.random_state), self._threads()
+        settings, rng, threads = self._settings(), generator(self.random_state), self._threads()
         with self._progress() as tick:
             survey = Survey.of(source, rng)
             settings.recipe(survey.n, len(source.schema.columns))  # Refuse before the work.

@@ -42,7 +42,7 @@ class Model:
             log_prob = self.tensor.log_prob(self.grid.ranges(low[rows], high[rows]))
             return np.minimum(np.exp(log_prob), 1) * ~(low[rows] > high[rows]).any(axis=1)
 
-        size = np.clip(2**19 // (self.n_features * self.tensor.leaves.n_states), 8, 2048)
+        size = np.clip(2**18 // (self.n_features * self.tensor.leaves.n_states), 8, 2048)
         return map_rows(run, len(low), size, threads)
 
     def sample(self, n: int, rng: np.random.Generator, threads: int = 1) -> Array:

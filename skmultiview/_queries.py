@@ -31,14 +31,7 @@ class Queries(BaseDensity):
             A fitted estimator over those features.
         """
         self._check_fitted()
-        listed: Any = (
-            features if np.iterable(features) and not isinstance(features, str) else [features]
-        )
-        keep = [self._schema.position(feature) for feature in listed]
-        if not keep or len(set(keep)) < len(keep):
-            raise ValueError(
-                f"features must name one or more features, each once. Got {features!r}."
-            )
+        keep = self._schema.positions(features)
         return self._derived(
             self._model.restrict(np.full(self._model.n_features, np.nan), keep), keep
         )

@@ -83,10 +83,12 @@ class RotatedHistogramDensity(BaseDensity):
         RotatedHistogramDensity
             The estimator itself.
         """
-        rng, threads = generator(self.random_state), self._threads()
+        owner = type(self).__name__
+        return self._fit(LocalSource.read(X, sample_weight, None, owner, self._threads()))
+
+    def _fit(self, source: LocalSource) -> Self:
+        rng, threads, schema = generator(self.random_state), self._threads(), source.schema
         settings = LowRankHistogramDensity()._settings()
-        schema = Schema.describe(X, None, type(self).__name__, sample_weight).settled()
-        source = LocalSource.read(X, sample_weight, schema, threads)
         _require_numbers(schema, ~schema.labelled, "categories")
         with self._progress() as tick:
             survey = Survey.of(source, rng)

@@ -90,7 +90,16 @@ class LocalSource:
     threads: int
 
     @classmethod
-    def read(cls, X: Table, sample_weight: Any, schema: Schema, threads: int) -> "LocalSource":
+    def read(
+        cls, X: Table, sample_weight: Any, categorical_features: Any, owner: str, threads: int
+    ) -> "LocalSource":
+        schema = Schema.describe(X, categorical_features, owner, sample_weight).settled()
+        return cls.conforming(X, sample_weight, schema, threads)
+
+    @classmethod
+    def conforming(
+        cls, X: Table, sample_weight: Any, schema: Schema, threads: int
+    ) -> "LocalSource":
         values = schema.blockwise(X)
         return cls(schema, Part(values, check_weights(sample_weight, len(values))), threads)
 

@@ -173,7 +173,10 @@ def number_axis(
         edges = adaptive_edges(values, spread_out, span, step, pinned, n_bins)
         edges = np.unique(np.ceil(edges) - 0.5) if whole else edges
     else:
-        edges = np.unique(np.linspace(*span, n_bins + 1))
+        edges = np.linspace(*span, n_bins + 1)
+        if np.isinf(limits).all():  # Rounded values often sit on an edge, in any units.
+            edges[1:-1] -= 1e-9 * (edges[1] - edges[0])
+        edges = np.unique(edges)
     warp = Warp.of(values, spread_out)
     points = np.full(len(edges) - 1, np.nan)
     axis = Axis(edges, points, warp, whole, step, _tail_scales(values, weights, warp, step), bounds)

@@ -6,7 +6,7 @@ from typing import Any
 
 import narwhals.stable.v2 as nw
 import numpy as np
-from narwhals.dependencies import is_into_dataframe, is_pandas_dataframe, is_polars_dataframe
+from narwhals.dependencies import is_into_dataframe
 from scipy import sparse
 
 from .._typing import Array, Table
@@ -36,9 +36,7 @@ def is_dask(X: Table) -> bool:
 
 
 def is_frame(X: Table) -> bool:
-    return not isinstance(X, np.ndarray) and (
-        is_pandas_dataframe(X) or is_polars_dataframe(X) or is_into_dataframe(X)
-    )
+    return not isinstance(X, np.ndarray) and (_library(X) is not None or is_into_dataframe(X))
 
 
 def read(X: Table) -> RawTable:
@@ -54,18 +52,20 @@ def read(X: Table) -> RawTable:
 
 def numeric_view(X: Table) -> tuple[Array, list[Hashable] | None] | None:
     """Return a table of plain numbers as one matrix with its names, without going by columns."""
-    if not is_frame(X):
-        array = as_array(X)
-        plain = array.dtype.kind in "fiub" and not np.ma.is_masked(array)
-        return (np.asarray(array), None) if plain else None
     # Wrapping a frame costs more than scoring a hundred rows, so the usual two skip it.
-    if is_polars_dataframe(X):
-        plain = all(dtype.is_numeric() for dtype in X.dtypes)
-    else:
-        plain = is_pandas_dataframe(X) and (len(X) < 100 or X[:1].to_numpy().dtype.kind in "fiu")
-    if plain and (array := X.to_numpy()).dtype.kind in "fiu":
-        return array, (X.columns if isinstance(X.columns, list) else X.columns.tolist())
-    return None
+    if (library := _library(X)) == "polars":
+        plain = all(dtype.is_float() or dtype.is_integer() for dtype in set(X.dtypes))
+        return (X.to_numpy(), X.columns) if plain and X.width else None
+    if library == "pandas":
+        if len(X) > 2000 and X[:1].to_numpy().dtype.kind not in "fiu":
+            return None
+        array = X.to_numpy()
+        return (array, X.columns.tolist()) if array.dtype.kind in "fiu" else None
+    if is_frame(X) or is_dask(X):
+        return None
+    array = as_array(X)
+    plain = array.dtype.kind in "fiub" and not np.ma.is_masked(array)
+    return (np.asarray(array), None) if plain else None
 
 
 def as_array(X: Table) -> Array:
@@ -103,6 +103,12 @@ def is_missing(cell: object) -> bool:
 def objects(cells: Any) -> Array:
     """Return a 1-D object array, whatever the cells are."""
     return np.fromiter(cells, object, len(cells))
+
+
+def _library(X: Table) -> str | None:
+    """Name the library of a plain pandas or polars frame."""
+    library = type(X).__module__.partition(".")[0]
+    return library if type(X).__name__ == "DataFrame" and library in ("pandas", "polars") else None
 
 
 def _unmasked(cells: Array) -> Array:

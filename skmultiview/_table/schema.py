@@ -81,6 +81,14 @@ class Schema:
         """Find a feature by name or, failing that, by position."""
         return _position(feature, self.names)
 
+    def positions(self, features: Any) -> list[int]:
+        """Find one feature, or each of several."""
+        several = np.iterable(features) and not isinstance(features, str)
+        found = [self.position(feature) for feature in (features if several else [features])]
+        if not found or len(set(found)) < len(found):
+            raise ValueError(f"Name one or more features, each once. Got {features!r}.")
+        return found
+
     def matrix(self, X: Table, optional: int | None = None) -> Array:
         """Return the table as numbers. An array of plain numbers is not copied.
 

@@ -234,7 +234,7 @@ def add_counts(
                 counts[row, s] += weights[r] * posteriors[j, r, s]
 
 
-@kernel
+@summing_kernel
 def draw_columns(masses: Array, uniforms: Array) -> Array:
     """Draw a column of each row, in proportion to its entries."""
     drawn = np.zeros(len(masses), np.int32)
@@ -244,9 +244,10 @@ def draw_columns(masses: Array, uniforms: Array) -> Array:
             total += masses[r, s]
         remaining = uniforms[r] * total
         for s in range(masses.shape[1]):
-            if masses[r, s] > 0:
-                drawn[r] = s
-                remaining -= masses[r, s]
-                if remaining < 0:
-                    break
+            drawn[r] = s
+            remaining -= masses[r, s]
+            if remaining < 0:
+                break
+        while drawn[r] and masses[r, drawn[r]] == 0:  # Rounding can run past the last entry.
+            drawn[r] -= 1
     return drawn

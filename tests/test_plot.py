@@ -1,0 +1,72 @@
+"""The displays draw what the model says, and keep users' text as text."""
+
+import matplotlib.pyplot as plt
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+
+from skmultiview import LowRankHistogramDensity, plot
+
+PRICE = r"cost $\bad{$"
+
+
+@pytest.fixture(autouse=True)
+def headless():
+    plt.switch_backend("agg")
+    yield
+    plt.close("all")
+
+
+@pytest.fixture(scope="module")
+def frame():
+    rng = np.random.default_rng(0)
+    return pd.DataFrame(
+        {
+            PRICE: rng.exponential(size=300) * (rng.random(300) < 0.6),
+            "band": rng.choice([r"$\oops{$", "b"], 300),
+            "day": pd.Timestamp("2024-01-01") + pd.to_timedelta(rng.integers(90, size=300), "D"),
+            "same": 2.5,
+        }
+    )
+
+
+def test_pair_plot_of_a_mixed_table(frame, decomposition):
+    model = LowRankHistogramDensity(2, decomposition=decomposition).fit(frame)
+    display = plot.PairDisplay.from_estimator(model, X=frame)
+    display.figure_.canvas.draw()  # Parsing the names as maths would raise here.
+    assert [ax.get_xlabel() for ax in display.axes_[-1]] == list(frame)
+    assert r"$\oops{$" in [label.get_text() for label in display.axes_[1, 0].get_yticklabels()]
+    assert "Feb" in [label.get_text() for label in display.axes_[-1, 2].get_xticklabels()]
+
+
+@pytest.mark.parametrize("features", [1, [2, 0]])
+def test_regions_are_the_models_own(curve, features):
+    model = LowRankHistogramDensity(8).fit(curve)
+    display = plot.MarginalDisplay.from_estimator(model, features, masses=[0.5, 0.9])
+    assert_allclose(
+        np.log(display.levels), model.marginal(features).hdr_level([0.9, 0.5]), atol=0.03
+    )
+
+
+def test_components_are_densities(curve):
+    model = LowRankHistogramDensity(5).fit(curve)
+    display = plot.ComponentsDisplay.from_estimator(model, n_components=3)
+    heights = [line.get_ydata() for line in display.axes_[1].lines]
+    assert_allclose(heights @ np.diff(model.bin_edges_[1]), [1, 1, 1], atol=0.02)
+    assert_allclose(display.weights, np.sort(model.factorization_.weights)[:1:-1])
+
+
+@pytest.mark.parametrize("rank", [1, 12])
+def test_spectrum(curve, rank):
+    display = plot.SpectrumDisplay.from_estimator(LowRankHistogramDensity(rank).fit(curve))
+    display.figure_.canvas.draw()
+    assert_allclose(display.axes_[1].lines[0].get_ydata(), display.spectrum.L)
+
+
+def test_refusals(curve):
+    model = LowRankHistogramDensity(2, decomposition="tucker").fit(curve)
+    with pytest.raises(ValueError, match="PairDisplay"):
+        plot.MarginalDisplay.from_estimator(model, [0, 1, 2])
+    with pytest.raises(ValueError, match="decomposition='cp'"):
+        plot.ComponentsDisplay.from_estimator(model)
