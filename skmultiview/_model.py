@@ -37,13 +37,19 @@ class Model:
 
     def probability(self, low: Array, high: Array, threads: int = 1) -> Array:
         """Return the mass of closed boxes."""
+        # Each row's ranges become a table as wide as the leaves, which should stay in the cache.
+        size = np.clip(2**19 // (self.n_features * self.tensor.leaves.n_states), 8, 2048)
 
         def run(rows: slice) -> Array:
-            log_prob = self.tensor.log_prob(self.grid.ranges(low[rows], high[rows]))
-            return np.minimum(np.exp(log_prob), 1) * ~(low[rows] > high[rows]).any(axis=1)
+            ranges = self.grid.ranges(low[rows], high[rows])
+            parts = [
+                self.tensor.log_prob(ranges.take(p)) for p in blocks(rows.stop - rows.start, size)
+            ]
+            return np.minimum(np.exp(np.concatenate(parts)), 1) * ~(low[rows] > high[rows]).any(
+                axis=1
+            )
 
-        size = np.clip(2**18 // (self.n_features * self.tensor.leaves.n_states), 8, 2048)
-        return map_rows(run, len(low), size, threads)
+        return map_rows(run, len(low), self.block_size // 2, threads)
 
     def sample(self, n: int, rng: np.random.Generator, threads: int = 1) -> Array:
         nothing = np.full((1, self.n_features), MISSING, CODE)

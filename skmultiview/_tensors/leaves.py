@@ -28,6 +28,9 @@ class Ranges(NamedTuple):
     low: Positions
     high: Positions
 
+    def take(self, rows: slice) -> "Ranges":
+        return Ranges(*(Positions(end.codes[rows], end.fractions[rows]) for end in self))
+
 
 #: An (n, d) array of codes, or ranges.
 Evidence: TypeAlias = Array | Ranges
@@ -160,6 +163,11 @@ def _range_masses(
                     out[row, s] = share * table[low, s]
                 continue
             first, last = np.float32(1 - low_fractions[r, j]), np.float32(high_fractions[r, j])
+            if open_below:  # A CDF needs half the look-ups.
+                for s in range(table.shape[1]):
+                    stop = nearer_tail[high - 1, s]
+                    out[row, s] = stop + (one if stop < zero else zero) + last * table[high, s]
+                continue
             for s in range(table.shape[1]):
                 start, stop = nearer_tail[low, s], nearer_tail[high - 1, s]
                 between = stop - start + (one if (stop < zero) & (start >= zero) else zero)
