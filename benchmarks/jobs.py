@@ -23,7 +23,7 @@ from skmultiview import DensityClassifier, DensityImputer, DensityOutlierDetecto
 
 
 def outliers(options):
-    """Each table has a column `label`, which is 1 for an anomaly."""
+    """Compare ROC AUC. Each table has a column `label`, which is 1 for an anomaly."""
     results = {"trained on half the normal rows": [], "trained and tested on all rows": []}
     for name, frame in read_tables(options.folder):
         y, X = frame.pop("label").to_numpy(), scale(frame)
@@ -51,7 +51,7 @@ def outliers(options):
 
 
 def classify(options):
-    """The Gaussian peers get one-hot labels and standardised numbers."""
+    """Compare log-losses. The Gaussian peers get one-hot labels and standardised numbers."""
     targets, rows = dict(pair.split("=") for pair in options.targets), []
     for name, frame in read_tables(options.folder):
         if name not in targets:
@@ -84,7 +84,7 @@ def with_gaps(X):
 
 
 def impute(options):
-    """A fifth of the cells of each standardised table are removed."""
+    """Remove a fifth of the cells of each standardised table, and compare the fills."""
     imputers = {
         "ours": DensityImputer(),
         "KNNImputer": KNNImputer(),

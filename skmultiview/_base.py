@@ -49,8 +49,8 @@ class TableEstimator(BaseEstimator):
         if all(isinstance(name, str) for name in schema.names):
             attributes["feature_names_in_"] = np.array(schema.names, object)
         else:
-            vars(self).pop("feature_names_in_", None)
-        vars(self).update(attributes)
+            self.__dict__.pop("feature_names_in_", None)
+        self.__dict__.update(attributes)
 
     def _values(self, X: Table) -> Array:
         self._check_fitted()

@@ -179,7 +179,7 @@ class LowRankHistogramDensity(Queries):
         """Update the density with a batch of rows, by online EM.
 
         A stream's first rows, at most 65,536, wait in a buffer of fixed size and are fitted
-        afresh as they grow by a quarter, which settles the grid, the rank and the smoothing.
+        afresh as they grow by a tenth, which settles the grid, the rank and the smoothing.
         After that, or after `fit`, each batch is seen once. New values and labels get new bins.
 
         Parameters
@@ -251,12 +251,12 @@ class LowRankHistogramDensity(Queries):
             grid = grid or learn_grid(settings, source.schema, survey, threads)
             solution = fit_on_grid(settings, source, survey, grid, rng, threads, tick)
         if settings.tol and not solution.converged:
-            message = f"The fit had not converged after {settings.max_iter} passes. Raise max_iter or tol."
+            message = f"No convergence after {settings.max_iter} passes. Raise max_iter or tol."
             warnings.warn(message, ConvergenceWarning, stacklevel=3)
         self._publish(
             source.schema,
             Model(grid, average(solution.members)),
-            _online=Online(len(solution.members), solution.smoothing, survey.unit, solution.weight),
+            _online=Online.of(solution.smoothing, survey.unit, solution.sums),
             _warm_up=warm_up,
             smoothing_=solution.smoothing.width,
             solver_=solution.solver,

@@ -82,7 +82,7 @@ class Model:
             block = values[rows]
             missing, posteriors = np.isnan(block), self._posteriors(block, rows.start)
             filled = centers + scales * np.einsum("jrs,js->rj", posteriors, state_means)
-            for j in np.flatnonzero(self.grid.labelled):
+            for j in np.flatnonzero(self.grid.labelled).tolist():
                 if missing[:, j].any():
                     edges = self.grid.axes[j].edges
                     masses = np.einsum(
@@ -148,7 +148,7 @@ class Model:
         return self.grid.decode(self.tensor.leaves.draw(states, rng, spare=self.grid.labelled))
 
 
-def _require_possible(log_prob: Array, first_row: int, needed: Array) -> None:
+def _require_possible(log_prob: Array, first_row: int, needed: Any) -> None:
     if (impossible := (log_prob == -np.inf) & needed).any():
         raise ValueError(
             f"The known values of row {first_row + impossible.argmax()} have probability zero "

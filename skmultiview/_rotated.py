@@ -109,7 +109,7 @@ class RotatedHistogramDensity(BaseDensity):
             _require_numbers(self._schema, ~np.isnan(values).any(axis=0), "missing values (NaN)")
 
 
-def _require_numbers(schema: Schema, allowed: Array, fault: str) -> None:
+def _require_numbers(schema: Schema, allowed: Any, fault: str) -> None:
     if not allowed.all():
         raise ValueError(
             f"Column {schema.names[int(allowed.argmin())]!r} has {fault}, which "

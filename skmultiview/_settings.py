@@ -146,8 +146,8 @@ def check_memory(recipe: Recipe, grid: Grid) -> None:
         cells = sum(bins) * int(recipe.ranks.max())
         _limit("factor table", cells, MAX_TABLE_CELLS, "fewer n_components or n_bins")
     if recipe.solver == "tensorly":
-        cells = math.prod(bins) if len(bins) <= MAX_AXES else math.inf
-        _limit("dense tensor", cells, MAX_DENSE_CELLS, "solver='em' or 'auto', or fewer n_bins")
+        dense = math.prod(bins) if len(bins) <= MAX_AXES else math.inf
+        _limit("dense tensor", dense, MAX_DENSE_CELLS, "solver='em' or 'auto', or fewer n_bins")
 
 
 def _limit(what: str, cells: float, limit: int, remedy: str) -> None:

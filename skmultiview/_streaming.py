@@ -7,6 +7,7 @@ bounded sample, here its first rows, and online EM takes in the rest.
 from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy.sparse import csr_array
 
 from ._fitting import check_bounds, sample_size
 from ._grid import Extent, Grid, Smoothing
@@ -15,11 +16,13 @@ from ._settings import Settings
 from ._solvers import EM, average, members_of
 from ._sources import LocalSource, Part, Summary
 from ._table import Schema
-from ._tensors import CODE, Leaves, Statistics, Trainable
+from ._tensors import Leaves, Statistics
 from ._typing import Array
 
 #: The warm-up is fitted afresh each time that it has grown by this factor.
-_REFIT_GROWTH = 1.25
+_REFIT_GROWTH = 1.1
+#: Counts below this many rows are not kept between batches.
+_NEGLIGIBLE = 1e-4
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,11 +52,16 @@ class WarmUp:
 class Online:
     """What online EM needs, besides the model, to carry on."""
 
-    n_members: int
     smoothing: Smoothing
     unit: float  #: The weight, as it is given, of one observation.
-    weight: float  #: The observations so far.
-    sums: list[Statistics] | None = None  #: A plain fit keeps none, so that it stays small.
+    packed: list[Statistics]  #: Each member's sums. Their counts are sparse, to stay small.
+
+    @classmethod
+    def of(cls, smoothing: Smoothing, unit: float, sums: list[Statistics]) -> "Online":
+        counts = [csr_array(s.leaf_counts * (s.leaf_counts > _NEGLIGIBLE)) for s in sums]
+        return cls(
+            smoothing, unit, [replace(s, leaf_counts=c) for s, c in zip(sums, counts, strict=True)]
+        )
 
     def absorb(
         self, model: Model, source: LocalSource, settings: Settings
@@ -62,8 +70,8 @@ class Online:
         batch = source.rows.weighted()
         summary = Summary.of(batch)
         check_bounds(settings, source.schema, summary)
-        members = members_of(model.tensor, self.n_members)
-        sums = self.sums or [_implied_statistics(member, self.weight) for member in members]
+        members = members_of(model.tensor, len(self.packed))
+        sums = [replace(s, leaf_counts=csr_array(s.leaf_counts).toarray()) for s in self.packed]
         weights = batch.weights / self.unit
         grid, sums = _widened(
             model.grid, sums, Part(batch.values, weights), summary, source.schema, settings
@@ -74,19 +82,7 @@ class Online:
         fresh = source.encode(grid, self.unit).statistics(members, slice(None))
         sums = [old + new for old, new in zip(sums, fresh, strict=True)]
         tensor = average([fit.tensor for fit in em.update_all(members, sums)])
-        return replace(self, weight=sums[0].weight, sums=sums), Model(grid, tensor)
-
-
-def _implied_statistics(tensor: Trainable, weight: float) -> Statistics:
-    """Return the statistics that this many rows drawn from the tensor would have, on average."""
-    leaves = tensor.leaves
-    prior = (
-        tensor.statistics(np.zeros((1, leaves.n_features), CODE), np.ones(1, np.float32)) * weight
-    )
-    states = np.repeat(prior.leaf_counts[leaves.offsets[:-1]], np.diff(leaves.offsets), axis=0)
-    counts = leaves.table * states
-    counts[leaves.offsets[:-1]] = 0
-    return replace(prior, leaf_counts=counts)
+        return Online.of(self.smoothing, self.unit, sums), Model(grid, tensor)
 
 
 def _widened(

@@ -159,8 +159,9 @@ def make_nl_class(
     n_components: int = 1024,
     random_state: Any = None,
 ) -> MultiviewDensity:
-    """Make a density of the NL-class with ``W_k = (k + 1) ** -alpha`` and ``L_k = L_1 * k ** beta``.
+    """Make a density of an NL-class with given exponents.
 
+    The class has ``W_k = (k + 1) ** -alpha`` and ``L_k = L_1 * k ** beta``.
     Each marginal is one bump, placed at random. The first component's have width 0.8, so
     ``L_1 = 10 / (sqrt(3) * 0.8 ** 2)``, about 9.02, and later ones narrow to meet ``L_k``.
 

@@ -101,7 +101,8 @@ class _Committee:
         d, n_rotated = self.rows.placed.shape[1], self.rows.warped.shape[1]
         limit = min(_MAX_REGIONS, _MAX_FLOATS / d**2) / _MEMBERS
         limit = min(limit, self.rows.weights.sum() / (d + 4))
-        members, levels, merits = [Regions.whole(d, n_rotated)] * _MEMBERS, [], []
+        members, levels = [Regions.whole(d, n_rotated)] * _MEMBERS, []
+        merits: list[float] = []
         while True:
             results = thread_map(self._refine, list(enumerate(members)), self.threads)
             levels.append([regions for regions, _ in results])
@@ -153,7 +154,7 @@ def _normal_scores(axis: Axis, codes: Array, rng: np.random.Generator) -> Array:
 
 
 def _blend(scores: Array, weights: Array) -> Array:
-    """Return the shares of the aligned model, which comes first, and of the groups worth keeping."""
+    """Return the shares of the aligned model, which is first, and of the groups worth keeping."""
     kept = np.ones(len(scores), bool)
     best, shares = _stack(scores, weights)
     for group in range(1, len(scores)):

@@ -43,7 +43,7 @@ class Blend:
         def run(rows: slice, rng: np.random.Generator) -> None:
             block = values[rows]
             chosen = rng.choice(len(self.weights), len(block), p=self.weights)
-            block[chosen == 0] = self.aligned.sample(np.count_nonzero(chosen == 0), rng)
+            block[chosen == 0] = self.aligned.sample(int(np.sum(chosen == 0)), rng)
             for i, atlas in enumerate(self.atlases, 1):
                 if len(mine := np.flatnonzero(chosen == i)):
                     block[mine] = self._draw(atlas, len(mine), rng)

@@ -99,7 +99,7 @@ class Regions:
 class Frames:
     """An affine map for each region."""
 
-    #: Shape (d, d + 1, regions): each coordinate's coefficients and shift. Regions lie last for SIMD.
+    #: Shape (d, d + 1, regions): each coordinate's coefficients and shift, laid out for SIMD.
     maps: Array
 
     def __reduce__(self) -> tuple[Any, ...]:

@@ -46,7 +46,7 @@ class Axis:
     @property
     def prior(self) -> float:
         """The marginal's weight in a component, in rows. Without neighbours it matters more."""
-        return 0.5 if self.has_labels or self.n_bins <= 2 else 0.1
+        return 0.5 if self.has_labels or self.n_bins <= 2 else 0.05
 
     @property
     def lengths(self) -> Array:
@@ -173,7 +173,7 @@ def number_axis(
         edges = adaptive_edges(values, spread_out, span, step, pinned, n_bins)
         edges = np.unique(np.ceil(edges) - 0.5) if whole else edges
     else:
-        edges = np.linspace(*span, n_bins + 1)
+        edges = np.linspace(span[0], span[1], n_bins + 1)
         if np.isinf(limits).all():  # Rounded values often sit on an edge, in any units.
             edges[1:-1] -= 1e-9 * (edges[1] - edges[0])
         edges = np.unique(edges)

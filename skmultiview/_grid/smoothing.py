@@ -4,6 +4,7 @@ A histogram is the column's marginal, called the reference, times a smooth ratio
 gaps and bounds are learned once from all rows, and each component pays only for its ratio.
 """
 
+import math
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -117,12 +118,13 @@ def _variances(counts: Array, lengths: Array, totals: Array) -> Array:
             second[s] += counts[b, s] * square
     pooled, rows = 0.0, 0.0
     for s in range(k):
-        second[s] = max(second[s] - first[s] ** 2 / totals[s], 0.0)
-        pooled += second[s]
+        second[s] = max(second[s] - first[s] ** 2 / totals[s], 1e-30)
+        pooled += totals[s] * math.log(second[s] / totals[s])
         rows += totals[s]
+    typical = math.exp(pooled / rows)  # A geometric mean, which a few wide columns cannot sway.
     for s in range(k):
         # A few rows say little of their own spread, so they borrow the other components'.
-        second[s] = (second[s] + 2 * pooled / rows) / (totals[s] + 1) + 1e-30
+        second[s] = (second[s] + 2 * typical) / (totals[s] + 1) + 1e-30
     return second
 
 

@@ -2,13 +2,13 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from numbers import Real
 from typing import Any, Self
 
 import numpy as np
 from sklearn.base import OutlierMixin, clone
 
 from .._base import BaseDensity
+from .._checks import check_positive
 from .._fitting import Survey
 from .._low_rank import LowRankHistogramDensity
 from .._parallel import blocks
@@ -84,10 +84,9 @@ class DensityOutlierDetector(OutlierMixin, DensityJob):
         DensityOutlierDetector
             The estimator itself.
         """
-        share: Any = self.contamination
-        if not (automatic := isinstance(share, str) and share == "auto") and not (
-            isinstance(share, Real) and 0 < float(share) <= 0.5
-        ):
+        automatic = isinstance(self.contamination, str) and self.contamination == "auto"
+        share = 0.05 if automatic else check_positive(self.contamination, "contamination")
+        if share > 0.5:
             raise ValueError(f"contamination must be 'auto' or in (0, 0.5]. Got {share!r}.")
         density = self._density()
         source = self._read(density, X, sample_weight)
@@ -97,7 +96,7 @@ class DensityOutlierDetector(OutlierMixin, DensityJob):
         screen.set_params(n_components=1)._fit(source)
         references = _references(source)
         scores = _Yardstick.of(screen, references).scores(rows.values)
-        kept = scores >= _quantile(scores, rows.weights, 0.05 if automatic else max(share, 0.05))
+        kept = scores >= _quantile(scores, rows.weights, max(share, 0.05))
         kept |= _sole_variation(rows.values, kept)
         density._fit(replace(source, rows=Part(rows.values[kept], rows.weights[kept])))
         yardstick, offset = _Yardstick.of(density, references), _AUTO_OFFSET

@@ -107,4 +107,4 @@ class EM:
 def batch_count(tensor: Trainable, n_rows: float) -> int:
     """Return the most batches for which an update still costs little beside its batch."""
     rows_per_batch = max(30 * tensor.leaves.table.size / tensor.cost, 2000)
-    return int(_BATCH_COUNTS[_BATCH_COUNTS <= max(n_rows / rows_per_batch, 1)][-1])
+    return int(_BATCH_COUNTS[max(n_rows / rows_per_batch, 1) >= _BATCH_COUNTS][-1])

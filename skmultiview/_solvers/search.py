@@ -119,7 +119,8 @@ class Search:
     def _choose(self, levels: Sequence[Level]) -> Level:
         top = max(levels, key=self._total)
         close = [level for level in levels if not self._beats(top, level)]
-        return min(close, key=lambda level: (level.rank, -self._total(level)))
+        # Large committees all fill the same budget, so among them nothing is saved.
+        return min(close, key=lambda level: (min(level.rank, 512), -self._total(level)))
 
     def _total(self, level: Level) -> float:
         return float(np.einsum("i,i", self._weights, level.scores))

@@ -8,7 +8,7 @@ from typing import cast
 import numpy as np
 
 from .._grid import Smoother, Smoothing
-from .._tensors import CP, Mixture, Tensor, Trainable
+from .._tensors import CP, Mixture, Statistics, Tensor, Trainable
 from .._typing import Array
 from . import dense
 from .em import EM, CodedRows, Rows, batch_count
@@ -48,7 +48,7 @@ class Solution:
     n_iter: int
     converged: bool
     held_out: HeldOut
-    weight: float  #: Of all rows.
+    sums: list[Statistics]  #: What each member was last updated from.
 
 
 def average(members: Sequence[Trainable]) -> Tensor:
@@ -97,7 +97,7 @@ def solve(
             n_iter,
             n_iter < recipe.max_iter,
             held_out,
-            counts.weight,
+            [counts],
         )
 
     n_batches, enough = 1, math.inf
@@ -116,7 +116,13 @@ def solve(
             break
         previous = current
     return Solution(
-        members, level.smoothing, solver, n_iter, converged, held_out, fits[0].statistics.weight
+        members,
+        level.smoothing,
+        solver,
+        n_iter,
+        converged,
+        held_out,
+        [fit.statistics for fit in fits],
     )
 
 
@@ -142,7 +148,8 @@ def _search(
     if automatic or tune:
         shares = deal(sample.weights, divisible, rng)
     folds = [
-        (CodedRows(*a), CodedRows(*b)) for a, b in divide(sample.weights, shares, sample.codes)
+        (CodedRows(a[0], a[1]), CodedRows(b[0], b[1]))
+        for a, b in divide(sample.weights, shares, sample.codes)
     ]
 
     def members(rank: int) -> int:

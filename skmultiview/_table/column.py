@@ -26,7 +26,7 @@ _KINDS: list[tuple[Any, Kind]] = [
     (dt.date | np.datetime64, "dates"),
 ]
 _DTYPE_KINDS: dict[str, Kind] = {"b": "booleans", "M": "dates", "m": "durations"}
-_DTYPE_KINDS |= {code: "numbers" for code in "fiu"}
+_DTYPE_KINDS |= dict.fromkeys("fiu", "numbers")
 _DAY = np.timedelta64(1, "D")
 _EPOCH = np.datetime64("1970-01-01")
 _NUMBER_OR_DATE = re.compile(
@@ -118,7 +118,7 @@ class Column:
                 [isinstance(cell, float) and np.isinf(cell) for cell in cells], bool
             )
             numbers[infinite] = cells[infinite]
-            cells = np.where(infinite, None, cells)
+            cells = np.where(infinite, np.nan, cells)
         kind = _kind_of(self.name, cells)
         if kind not in (self.kind, "nothing") and (kind, self.kind) != ("booleans", "numbers"):
             raise ValueError(f"Column {self.name!r} held {self.kind} in fit, but now holds {kind}.")
@@ -150,7 +150,7 @@ class Column:
         days = np.clip(numbers, *limits)
         unit = np.datetime_data(self.storage)[0]
         unit = "D" if unit in "YMW" else "us" if unit == "ns" and self.kind == "dates" else unit
-        ticks = np.rint(days * (_DAY / np.timedelta64(1, unit))).astype(np.int64)
+        ticks = np.rint(days * (_DAY / np.ones((), f"m8[{unit}]"))).astype(np.int64)
         return ticks.astype(f"{self.storage.kind}8[{unit}]").astype(self.storage)
 
     def representable(self, numbers: Array) -> Array:

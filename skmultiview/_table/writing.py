@@ -8,6 +8,7 @@ from typing import Any
 
 import narwhals.stable.v2 as nw
 import numpy as np
+from narwhals.dtypes import DType
 
 from .._typing import Array, Table
 from .column import Column
@@ -38,30 +39,28 @@ def to_frame(columns: Sequence[Column], values: Array, backend: str | None) -> T
 
 def fill(columns: Sequence[Column], X: Table, missing: Array, values: Array) -> Table:
     """Return a copy of X with its missing cells taken from ``values``, and all others as is."""
-    gaps = np.flatnonzero(missing.any(axis=0))
+    gaps = np.flatnonzero(missing.any(axis=0)).tolist()
     if not is_frame(X):
         return _fill_array(columns, as_array(X), missing, values, gaps)
     table, frame = read(X), nw.from_native(X, eager_only=True)
     filled = X.copy() if table.backend == "pandas" else frame.clone()
     for j in gaps:
-        raw, rows = table.columns[j], missing[:, j]
-        column = replace(
-            columns[j] if rows.all() else _held_as(columns[j], raw), name=frame.columns[j]
+        raw, rows, column = (
+            table.columns[j],
+            missing[:, j],
+            replace(columns[j], name=frame.columns[j]),
         )
-        if rows.all():  # An empty column's dtype says nothing.
-            column = (
-                column
-                if columns[j].native is None or _same_library(column, raw)
-                else replace(column, native=None)
-            )
+        if rows.all():  # An empty column's dtype says nothing, so the fitted one applies.
+            same_library = isinstance(column.native, DType) == isinstance(raw.native, DType)
+            column = column if same_library else replace(column, native=None)
             cells = column.from_numbers(values[:, j])
-        elif raw.cells.dtype == raw.storage != object and not column.has_labels:
-            cells = raw.cells.copy()
+        elif raw.cells.dtype == raw.storage and raw.storage.kind != "O" and not column.has_labels:
+            column, cells = _held_as(column, raw), raw.cells.copy()
             cells[rows] = column.from_numbers(values[rows, j])
-        else:
-            cells = objects(frame[:, int(j)].to_list())
+        else:  # Python's objects hold the known cells without loss.
+            column, cells = _held_as(column, raw), objects(frame[:, j].to_list())
             cells[rows] = column.to_objects(values[rows, j])
-        series = _series(column, cells, str(table.backend))
+        series = _series(column, cells, table.backend)
         if table.backend == "pandas":
             filled.isetitem(j, series.set_axis(X.index))
         else:
@@ -73,10 +72,6 @@ def _holds_numbers(column: Column) -> bool:
     return column.native is None and column.storage.kind in "fiub"
 
 
-def _same_library(column: Column, raw: RawColumn) -> bool:
-    return isinstance(column.native, nw.dtypes.DType) == isinstance(raw.native, nw.dtypes.DType)
-
-
 def _held_as(column: Column, raw: RawColumn) -> Column:
     """Return the fitted column with the dtype that it has in the table at hand."""
     storage = column.storage if raw.storage.kind == "O" else raw.storage
@@ -84,7 +79,7 @@ def _held_as(column: Column, raw: RawColumn) -> Column:
 
 
 def _fill_array(
-    columns: Sequence[Column], X: Array, missing: Array, values: Array, gaps: Array
+    columns: Sequence[Column], X: Array, missing: Array, values: Array, gaps: list[int]
 ) -> Array:
     if X.dtype.kind == "f" and not any(column.has_labels for column in columns):
         filled = values.astype(X.dtype, copy=False)
@@ -99,7 +94,7 @@ def _fill_array(
     return np.ma.masked_array(filled) if isinstance(X, np.ma.MaskedArray) else filled
 
 
-def _series(column: Column, cells: Array, backend: str) -> Any:
+def _series(column: Column, cells: Array, backend: Any) -> Any:
     native, utc = column.native, column.zoned and cells.dtype.kind == "M"
     if backend != "pandas":
         name = column.name if isinstance(column.name, str) else f"column_{column.name}"
