@@ -25,7 +25,7 @@ searches = {
 figure, axes = plt.subplots(1, 3, figsize=(10, 3.3), layout="constrained", sharey=True)
 for ax, (name, search) in zip(axes, searches.items(), strict=True):
     ranks = search.fit(X).cv_results_["rank_test_score"].reshape(4, 4)
-    image = ax.imshow(ranks, cmap="Blues_r", origin="lower")
+    image = ax.imshow(ranks, cmap="Blues_r", aspect="auto", origin="lower")
     best = search.best_params_
     ax.set(title=f"{name}: k={best['n_components']}, b={best['n_bins']}", xlabel="rank k")
     ax.set_xticks(range(4), grid["n_components"])

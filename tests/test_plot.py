@@ -52,8 +52,8 @@ def test_regions_are_the_models_own(curve, features):
 def test_components_are_densities(curve):
     model = LowRankHistogramDensity(5).fit(curve)
     display = plot.ComponentsDisplay.from_estimator(model, n_components=3)
-    heights = [line.get_ydata() for line in display.axes_[1].lines]
-    assert_allclose(heights @ np.diff(model.bin_edges_[1]), [1, 1, 1], atol=0.02)
+    areas = [np.trapezoid(line.get_ydata(), line.get_xdata()) for line in display.axes_[1].lines]
+    assert_allclose(areas, [1, 1, 1], atol=0.02)
     assert_allclose(display.weights, np.sort(model.factorization_.weights)[:1:-1])
 
 

@@ -74,7 +74,7 @@ class Axis:
         if smoothing and not self.has_labels and counts[spread].any():
             widths = self.lengths[1:-1][spread]
             masses[spread] = counts[spread].sum() * marginal_shape(
-                counts[spread], widths, smoothing
+                counts[spread], widths, smoothing, np.equal(self.tail_rows, 1)
             )
         elif smoothing:
             masses[spread] += 0.5 if self.has_labels else 0.05 / max(spread.sum(), 1)

@@ -48,15 +48,22 @@ class Smoother:
         return Leaves(table, self.offsets)
 
 
-def marginal_shape(counts: Array, widths: Array, smoothing: float) -> Array:
+def marginal_shape(counts: Array, widths: Array, smoothing: float, open_sides: Array) -> Array:
     """Estimate the bins' masses: a generous smooth, then the details that are significant."""
-    total = counts.sum()
-    flat = np.append(0, np.maximum(widths / widths.sum(), 1e-12))
+    # Where the rows thin out toward an open side, empty cells let the smooth fade out too.
+    # Where they end abruptly, the side reflects it, as a bound does.
+    places, masses = (np.append(0, np.cumsum(c)) / c.sum() for c in (widths, counts))
+    outermost = np.abs(np.interp([0.1, 0.9], places, masses) - [0, 1])
+    before, after = 8 * (open_sides & (outermost < 0.06))
+    flat = np.pad(widths / widths.sum(), (1 + before, after), constant_values=1 / 32)
+    flat /= flat.sum()
     # A vague prior keeps empty stretches possible.
-    padded = np.append(0, counts + 0.5 / len(counts)).astype(np.float32)[:, None]
-    width = _GENEROUS * smoothing
-    offsets = np.array([0, len(flat)])
-    fitted = _smooth(padded, offsets, flat, flat, width, np.zeros(1))[1:, 0] * total
+    padded = np.pad(counts + 0.5 / len(counts), (1 + before, after)).astype(np.float32)[:, None]
+    offsets, width = np.array([0, len(flat)]), _GENEROUS * smoothing
+    fitted = _smooth(padded, offsets, flat, flat, width, np.zeros(1))[1 + before :, 0][
+        : len(counts)
+    ]
+    fitted = np.maximum(fitted * (counts.sum() / fitted.sum(dtype=float)), 1e-12, dtype=float)
     windows = 2 ** np.arange(int(np.log2(max(len(counts) / 8, 1))) + 1)
     for window in [*windows, *windows[-2::-1]]:
         taper = np.bartlett(2 * window + 1)

@@ -63,7 +63,9 @@ class ComponentsDisplay:
         axes = np.array([figure.add_subplot(*shape, i + 1) for i in range(len(chosen))])
         for ax, j in zip(axes, chosen, strict=True):
             scale = Scale.of(estimator, j)
-            heights = tensor.leaves.factor(j)[1:-1, shown] / np.diff(scale.edges)[:, None]
+            grid = estimator._model.grid.select([j])
+            codes, within_cells = grid.encode(scale.centers[:, None])
+            heights = tensor.leaves.factor(j)[codes - 1, shown] * np.exp(within_cells)[:, None]
             style = {"marker": "o", "ls": ":"} if scale.column.has_labels else {}
             lines = ax.plot(scale.place(scale.centers), heights, **style)
             ax.set(ylabel="probability" if scale.column.has_labels else "density", ylim=(0, None))
@@ -134,6 +136,8 @@ class SpectrumDisplay:
         for ax, (envelope, slope, name) in zip(axes, panels, strict=True):
             ax.set(xscale="log", yscale="log", xlabel="components, k", ylabel=name)
             ax.plot(ranks[envelope > 0], envelope[envelope > 0], ".-")
+            if np.ptp(envelope) < envelope.max() / 2:  # Do not magnify a flat envelope.
+                ax.set_ylim(envelope.max() / 4, envelope.max() * 4)
             if half >= 2 and envelope[:half].all():
                 law = ranks[:half] ** slope
                 ax.plot(

@@ -101,16 +101,12 @@ class MarginalDisplay:
             The display itself.
         """
         ax = ax or plt.subplots(layout="constrained")[1]
-        shades = [to_rgba(color, alpha) for alpha in np.linspace(0, 0.75, len(self.levels) + 1)]
+        shades = _shades(len(self.levels), color)
         (self._plot_line if len(self._scales) == 1 else self._plot_plane)(ax, color, shades)
         for scale, side in zip(self._scales, "xy", strict=False):
             scale.dress(ax, side)
         if legend:
-            named = zip(shades[:0:-1], self.masses[::-1], strict=True)
-            ax.legend(
-                handles=[Patch(fc=shade, label=f"{100 * mass:g}%") for shade, mass in named],
-                title="mass",
-            )
+            ax.legend(handles=_swatches(self.masses, color), title="mass")
         self.ax_, self.figure_ = ax, ax.figure
         return self
 
@@ -149,7 +145,7 @@ class MarginalDisplay:
         borders = np.append(self.levels, 2 * self.density.max()) * (
             1 + 1e-9 * np.arange(-len(shades), 0)
         )
-        if min(self.density.shape) < 20 or x.column.has_labels or y.column.has_labels:
+        if x.is_coarse or y.is_coarse:
             norm = BoundaryNorm([-1, *borders], len(shades))
             ax.pcolormesh(
                 x.place(x.edges),
@@ -225,7 +221,20 @@ class PairDisplay:
                 continue
             pair = list(dict.fromkeys([names[column], names[row]]))
             displays[row, column] = MarginalDisplay.from_estimator(
-                estimator, pair, X=X, masses=masses, ax=ax, color=color, legend=row == 0
+                estimator, pair, X=X, masses=masses, ax=ax, color=color, legend=False
             )
             ax.label_outer()
+        figure.legend(
+            handles=_swatches(displays[0, 0].masses, color), title="mass", loc="upper right"
+        )
         return cls(displays, axes)
+
+
+def _shades(count: int, color: Any) -> list[Any]:
+    """Return a clear shade for the outside, then a deeper one for each region."""
+    return [to_rgba(color, alpha) for alpha in np.linspace(0, 0.75, count + 1)]
+
+
+def _swatches(masses: Array, color: Any) -> list[Patch]:
+    named = zip(_shades(len(masses), color)[:0:-1], masses[::-1], strict=True)
+    return [Patch(fc=shade, label=f"{100 * mass:g}%") for shade, mass in named]

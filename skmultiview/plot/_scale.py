@@ -16,7 +16,7 @@ _MAX_LABELS = 30
 
 @dataclass(frozen=True, eq=False)
 class Scale:
-    """A feature's bins, and the stretch of them that holds nearly all the mass."""
+    """A feature's bins, continued into its tails, and the stretch that holds nearly all the mass."""
 
     column: Column
     edges: Array
@@ -27,18 +27,28 @@ class Scale:
     def of(cls, estimator: Any, feature: int) -> "Scale":
         column, model = estimator._schema.columns[feature], estimator._model
         axis, nothing = model.grid.axes[feature], np.full((1, model.n_features), np.nan)
-        low, high = axis.edges[0], axis.edges[-1]
         if column.has_labels:
-            high = min(high, _MAX_LABELS - 0.5)
-        else:
-            ends = model.quantiles(nothing, feature, np.array([0.002, 0.998]))[0]
-            margin = 0.1 * np.ptp(ends) + axis.whole or np.inf
-            low, high = max(low, ends[0] - margin), min(high, ends[1] + margin)
-        return cls(column, axis.edges, axis.points, (low, high))
+            return cls(
+                column, axis.edges, axis.points, (-0.5, min(axis.edges[-1], _MAX_LABELS - 0.5))
+            )
+        ends = model.quantiles(nothing, feature, np.array([0.002, 0.998]))[0]
+        first, last = np.clip(ends, axis.edges[0], axis.edges[-1])
+        margin = 0.12 * (last - first) + axis.whole or np.ptp(axis.edges)
+        # Cells in the tails let curves run out and contours close.
+        steps = np.linspace(0, margin, 21)[1:]
+        steps = np.unique(np.ceil(steps)) if axis.whole else steps
+        edges = np.concatenate([axis.edges[0] - steps[::-1], axis.edges, axis.edges[-1] + steps])
+        points = np.pad(axis.points, len(steps), constant_values=np.nan)
+        return cls(column, edges, points, (first - margin, last + margin))
 
     @property
     def centers(self) -> Array:
         return self.edges[:-1] + np.diff(self.edges) / 2
+
+    @property
+    def is_coarse(self) -> bool:
+        """Whether its bins are labels or few enough to show as cells, not under contours."""
+        return self.column.has_labels or np.diff(self.edges).min() > np.ptp(self.limits) / 25
 
     def place(self, values: Any) -> Array:
         """Return the plot's coordinates of the model's values."""
@@ -59,7 +69,9 @@ class Scale:
             axis.set_major_locator(locator := dates.AutoDateLocator(minticks=2, maxticks=6))
             axis.set_major_formatter(dates.ConciseDateFormatter(locator))
         else:
-            axis.set_major_locator(ticker.MaxNLocator("auto", integer=column.storage.kind in "iu"))
+            axis.set_major_locator(
+                ticker.MaxNLocator("auto", steps=[1, 2, 5, 10], integer=column.storage.kind in "iu")
+            )
         getattr(ax, f"set_{side}lim")(*self.place(self.limits))
 
 
