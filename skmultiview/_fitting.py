@@ -57,29 +57,31 @@ class Survey:
                 np.split(chosen, np.searchsorted(chosen, starts[1:-1])), starts, strict=False
             )
         ]
-        taken, moments = zip(
-            *source.map(partial(_take, lightest=summary.lightest), picks), strict=True
-        )
+        taken, moments = zip(*source.map(partial(_take, summary=summary), picks), strict=True)
         values, weights = (np.concatenate(arrays) for arrays in zip(*taken, strict=True))
 
         total, squares, fractional = np.sum(moments, axis=0)
         counted = not fractional
-        unit = summary.lightest * (1 if counted else squares / total)
+        unit = summary.lightest if counted else summary.heaviest * squares / total
         weights = np.rint(weights / unit) if counted else weights / unit
         sample = Sample.of(values, weights, counted=counted, labelled=source.schema.labelled)
-        n = total if counted else total**2 / squares
+        n = round(total * summary.heaviest / unit) if counted else total**2 / squares
         return cls(summary, sample, n, unit * sample.unit, summary.n_rows <= size)
 
 
-def _take(part: Part, rows: Array, lightest: float) -> tuple[Part, tuple[float, float, int]]:
-    """Return some rows, and the sum, the sum of squares and the non-integers of all weights."""
+def _take(part: Part, rows: Array, summary: Summary) -> tuple[Part, tuple[float, float, bool]]:
+    """Return some rows, with the sum and the sum of squares of all weights over the heaviest.
+
+    The last item says whether any weight is no whole multiple of the lightest.
+    """
     kept = np.flatnonzero(part.weights)
-    multiples = part.weights[kept] / lightest
+    shares = part.weights[kept] / summary.heaviest
     # A huge multiple is whole only because floats have run out of digits.
-    fractional = np.count_nonzero(
-        (np.abs(multiples - np.rint(multiples)) > 1e-6) | (multiples > 1e9)
-    )
-    moments = multiples.sum(), np.square(multiples).sum(), int(fractional)
+    fractional = summary.heaviest / 1e9 > summary.lightest
+    if not fractional:
+        multiples = part.weights[kept] / summary.lightest
+        fractional = bool((np.abs(multiples - np.rint(multiples)) > 1e-6).any())
+    moments = shares.sum(), np.square(shares).sum(), fractional
     return Part(np.asarray(part.values[kept[rows]], float), part.weights[kept[rows]]), moments
 
 

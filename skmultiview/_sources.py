@@ -38,6 +38,7 @@ class Summary:
     whole: Array
     complete: Array  #: For each column, whether none of its values is missing.
     lightest: float
+    heaviest: float
 
     @classmethod
     def of(cls, part: Part) -> "Summary":
@@ -51,7 +52,13 @@ class Summary:
             np.maximum(-lows, highs) < 2**51
         )
         return cls(
-            len(values), lows, highs, whole, ~missing.any(axis=1), weights.min(initial=np.inf)
+            len(values),
+            lows,
+            highs,
+            whole,
+            ~missing.any(axis=1),
+            weights.min(initial=np.inf),
+            weights.max(initial=0),
         )
 
     def __add__(self, other: "Summary") -> "Summary":
@@ -62,6 +69,7 @@ class Summary:
             self.whole & other.whole,
             self.complete & other.complete,
             min(self.lightest, other.lightest),
+            max(self.heaviest, other.heaviest),
         )
 
     def extent(self, feature: int) -> Extent:

@@ -225,3 +225,9 @@ def test_a_zero_weight_drops_the_row(Density, curve):
     X = curve[:400]
     weighted = Density().fit(np.vstack([X, [1e9] * 3]), sample_weight=np.append(np.ones(400), 0))
     assert_array_equal(weighted.score_samples(X), Density().fit(X).score_samples(X))
+
+
+def test_weights_over_hundreds_of_orders_of_magnitude(Density, rng):
+    X = rng.uniform(-37, 37, (4000, 2))
+    draws = Density().fit(X, sample_weight=np.exp(-(X[:, 0] ** 2) / 2)).sample(5000, 0)
+    assert stats.kstest(draws[:, 0], "norm").statistic < 0.1

@@ -109,3 +109,9 @@ def test_a_mapped_file_is_never_copied_whole(tmp_path, rng, categorical):
     tracemalloc.stop()
     assert peak < X.nbytes
     assert_allclose(scores[-100:], model.score_samples(np.array(X[-100:], float)))
+
+
+def test_no_row_is_dropped_without_smoothing(rng, decomposition):
+    X = rng.normal(size=(300, 2))
+    model = Density(2, 8, decomposition=decomposition, smoothing=0).fit(X).partial_fit(X + 20)
+    assert model.probability({0: 10}, {}) == pytest.approx(0.5, abs=1e-3)

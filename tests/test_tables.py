@@ -111,6 +111,7 @@ def test_queries_by_name(frame, model):
     days = model.quantiles(frame[[c for c in frame.columns if c != "day"]], "day", [0.1, 0.9])
     assert days.dtype.kind == "M"
     assert (days[:, 0] < days[:, 1]).all()
+    assert model.cdf(pd.Series({"count": 3, "price": 2})) == model.cdf({"price": 2, "count": 3})
     assert 0 < model.cdf(frame).max() < 1
     spring = model.probability({"day": -np.inf}, {"day": pd.Timestamp("2024-04-09")})
     assert spring == pytest.approx(1 / 3, abs=0.06)

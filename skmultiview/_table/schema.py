@@ -7,6 +7,7 @@ from numbers import Integral
 from typing import Any
 
 import numpy as np
+from narwhals.dependencies import is_pandas_series
 
 from .._checks import check_weights
 from .._typing import Array, Table
@@ -111,6 +112,12 @@ class Schema:
 
     def rows(self, X: Table | Mapping[Hashable, Any]) -> Array:
         """Read a table, one row of it, or a mapping of some features to values."""
+        if (
+            not isinstance(X, np.ndarray)
+            and is_pandas_series(X)
+            and not all(isinstance(name, Integral) for name in X.index)
+        ):
+            X = X.to_dict()
         if isinstance(X, Mapping):
             given = {self.position(feature): _cells(cells) for feature, cells in X.items()}
             if len(given) < len(X):
