@@ -32,7 +32,7 @@ class Survey:
     is_complete: bool  #: Whether the sample holds every row.
 
     @classmethod
-    def of(cls, source: Source, rng: np.random.Generator, size: int | None = None) -> "Survey":
+    def of(cls, source: Source, rng: np.random.Generator) -> "Survey":
         summaries = source.map(Summary.of)
         summary = reduce(operator.add, summaries)
         if not summary.n_rows:
@@ -43,20 +43,8 @@ class Survey:
             np.where(summary.lows <= summary.highs, [summary.lows, summary.highs], 0)
         )
 
-        # Positions count through all parts, so the sample is the same however they are cut.
-        size, starts = (
-            size or sample_size(len(summary.lows)),
-            np.cumsum([0, *(s.n_rows for s in summaries)]),
-        )
-        chosen = np.arange(min(size, summary.n_rows))
-        if summary.n_rows > size:
-            chosen = np.sort(rng.choice(summary.n_rows, size, replace=False, shuffle=False))
-        picks = [
-            p - start
-            for p, start in zip(
-                np.split(chosen, np.searchsorted(chosen, starts[1:-1])), starts, strict=False
-            )
-        ]
+        size = sample_size(len(summary.lows))
+        picks = _pick([s.n_rows for s in summaries], size, rng)
         taken, moments = zip(*source.map(partial(_take, summary=summary), picks), strict=True)
         values, weights = (np.concatenate(arrays) for arrays in zip(*taken, strict=True))
 
@@ -67,6 +55,16 @@ class Survey:
         sample = Sample.of(values, weights, counted=counted, labelled=source.schema.labelled)
         n = round(total * summary.heaviest / unit) if counted else total**2 / squares
         return cls(summary, sample, n, unit * sample.unit, summary.n_rows <= size)
+
+
+def _pick(lengths: list[int], size: int, rng: np.random.Generator) -> list[Array]:
+    """Return each part's sampled rows. They are the same rows however the parts are cut."""
+    stops = np.cumsum(lengths)
+    chosen = np.arange(min(size, stops[-1]))
+    if stops[-1] > size:
+        chosen = np.sort(rng.choice(stops[-1], size, replace=False, shuffle=False))
+    by_part = np.split(chosen, np.searchsorted(chosen, stops[:-1]))
+    return [rows - start for rows, start in zip(by_part, stops - lengths, strict=True)]
 
 
 def _take(part: Part, rows: Array, summary: Summary) -> tuple[Part, tuple[float, float, bool]]:

@@ -15,7 +15,7 @@ from ._grid import Grid
 from ._model import Model
 from ._queries import Queries
 from ._settings import Settings
-from ._solvers import average, to_tensorly
+from ._solvers import to_tensorly
 from ._sources import LocalSource, Part, Source
 from ._streaming import Online, WarmUp
 from ._table import Schema, is_dask
@@ -255,8 +255,8 @@ class LowRankHistogramDensity(Queries):
             warnings.warn(message, ConvergenceWarning, stacklevel=3)
         self._publish(
             source.schema,
-            Model(grid, average(solution.members)),
-            _online=Online.of(solution.smoothing, survey.unit, solution.sums),
+            Model(grid, solution.tensor),
+            _online=Online.of(solution.smoothing, survey.unit, solution.fits),
             _warm_up=warm_up,
             smoothing_=solution.smoothing.width,
             solver_=solution.solver,

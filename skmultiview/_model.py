@@ -130,10 +130,8 @@ class Model:
     def _state_means(self) -> tuple[Array, Array, Array]:
         """Each state's mean, as float32 offsets from a centre, in units of the range."""
         means = [self.grid.means(j) for j in range(self.n_features)]
-        centers, scales = (
-            np.array([np.median(m) for m in means]),
-            np.array([np.ptp(m) for m in means]),
-        )
+        centers = np.array([np.median(m) for m in means])
+        scales = np.array([np.ptp(m) for m in means])
         parts = zip(means, centers, scales, self.tensor.leaves.factors(), strict=True)
         return centers, scales, np.array([(m - c) / s @ f for m, c, s, f in parts], np.float32)
 

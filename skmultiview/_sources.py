@@ -121,10 +121,8 @@ class LocalSource:
     def encode(self, grid: Grid, unit: float) -> CodedRows:
         stops = np.cumsum([np.count_nonzero(self.rows.weights[rows]) for rows in self._blocks()])
         code = np.min_scalar_type(max(axis.n_bins for axis in grid.axes) + 2)
-        codes, weights = (
-            np.empty((stops[-1], len(grid.axes)), code),
-            np.empty(stops[-1], np.float32),
-        )
+        codes = np.empty((stops[-1], len(grid.axes)), code)
+        weights = np.empty(stops[-1], np.float32)
 
         def fill(part: Part, stop: int) -> None:
             coded = encode_part(part, grid, unit)

@@ -13,7 +13,7 @@ from ._fitting import check_bounds, sample_size
 from ._grid import Extent, Grid, Smoothing
 from ._model import Model
 from ._settings import Settings
-from ._solvers import EM, average, members_of
+from ._solvers import EM, Fit, average, members_of
 from ._sources import LocalSource, Part, Summary
 from ._table import Schema
 from ._tensors import Leaves, Statistics
@@ -57,11 +57,12 @@ class Online:
     packed: list[Statistics]  #: Each member's sums. Their counts are sparse, to stay small.
 
     @classmethod
-    def of(cls, smoothing: Smoothing, unit: float, sums: list[Statistics]) -> "Online":
-        counts = [csr_array(s.leaf_counts * (s.leaf_counts > _NEGLIGIBLE)) for s in sums]
-        return cls(
-            smoothing, unit, [replace(s, leaf_counts=c) for s, c in zip(sums, counts, strict=True)]
-        )
+    def of(cls, smoothing: Smoothing, unit: float, fits: list[Fit]) -> "Online":
+        packed = []
+        for _, sums in fits:
+            counts = csr_array(sums.leaf_counts * (sums.leaf_counts > _NEGLIGIBLE))
+            packed.append(replace(sums, leaf_counts=counts))
+        return cls(smoothing, unit, packed)
 
     def absorb(
         self, model: Model, source: LocalSource, settings: Settings
@@ -83,8 +84,9 @@ class Online:
             members = [fit.tensor for fit in lenient.update_all(members, sums)]
         fresh = source.encode(grid, self.unit).statistics(members, slice(None))
         sums = [old + new for old, new in zip(sums, fresh, strict=True)]
-        tensor = average([fit.tensor for fit in em.update_all(members, sums)])
-        return Online.of(self.smoothing, self.unit, sums), Model(grid, tensor)
+        fits = em.update_all(members, sums)
+        tensor = average([fit.tensor for fit in fits])
+        return Online.of(self.smoothing, self.unit, fits), Model(grid, tensor)
 
 
 def _widened(

@@ -1,6 +1,6 @@
 """One feature's bins and tails, and how they are learned."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -32,8 +32,8 @@ class Axis:
     bounds: tuple[float, float] = OPEN
     #: The pseudo-rows expected in each tail; for labels, the upper one holds the unseen.
     tail_rows: tuple[float, float] = (0, 0)
-    #: The marginal's mass in each cell.
-    reference: Array = None  # type: ignore[assignment]
+    #: The marginal's mass in each cell, once the axis is `weighed`.
+    reference: Array = field(default_factory=lambda: np.empty(0))
 
     @property
     def n_bins(self) -> int:
@@ -192,10 +192,8 @@ def _cells_around(values: Array, chosen: Array, step: float) -> Array:
     gaps = np.diff(values)
     width = step or np.median(gaps)
     gaps = np.concatenate([[np.inf], gaps, [np.inf]])
-    starts, stops = (
-        values - np.minimum(gaps[:-1], width) / 2,
-        values + np.minimum(gaps[1:], width) / 2,
-    )
+    starts = values - np.minimum(gaps[:-1], width) / 2
+    stops = values + np.minimum(gaps[1:], width) / 2
     touching = starts[1:] - stops[:-1] < width / 8
     starts[1:][touching] = stops[:-1][touching]
     return np.column_stack([starts, stops])[chosen]

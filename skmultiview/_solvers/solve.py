@@ -8,10 +8,10 @@ from typing import cast
 import numpy as np
 
 from .._grid import Smoother, Smoothing
-from .._tensors import CP, Mixture, Statistics, Tensor, Trainable
+from .._tensors import CP, Mixture, Tensor, Trainable
 from .._typing import Array
 from . import dense
-from .em import EM, CodedRows, Rows, batch_count
+from .em import EM, CodedRows, Fit, Rows, batch_count
 from .folds import HeldOut, deal, divide
 from .growth import ranks_of, split
 from .search import Level, Search
@@ -42,13 +42,16 @@ class Recipe:
 
 @dataclass(frozen=True, eq=False)
 class Solution:
-    members: list[Trainable]
+    fits: list[Fit]
     smoothing: Smoothing
     solver: str
     n_iter: int
     converged: bool
     held_out: HeldOut
-    sums: list[Statistics]  #: What each member was last updated from.
+
+    @property
+    def tensor(self) -> Tensor:
+        return average([fit.tensor for fit in self.fits])
 
 
 def average(members: Sequence[Trainable]) -> Tensor:
@@ -89,41 +92,32 @@ def solve(
             raise ValueError("solver='tensorly' needs the rows in memory. Use solver='auto'.")
         # Its tolerance is on a relative error, which moves far less than nats a row do.
         counts, n_iter = dense.least_squares(members[0], rows, recipe.max_iter, recipe.tol / 10)
-        members = [em.update(members[0], counts).tensor]
-        return Solution(
-            members,
-            level.smoothing,
-            solver,
-            n_iter,
-            n_iter < recipe.max_iter,
-            held_out,
-            [counts],
-        )
+        fits, converged = [em.update(members[0], counts)], n_iter < recipe.max_iter
+    else:
+        if recipe.ranks is None:
+            members = _enlarged(members, recipe, smoother, sample.size, rows.size, rng)
+        fits, n_iter, converged = _converge(members, recipe, em, rows, tick)
+    return Solution(fits, level.smoothing, solver, n_iter, converged, held_out)
 
-    n_batches, enough = 1, math.inf
+
+def _converge(
+    members: list[Trainable], recipe: Recipe, em: EM, rows: Rows, tick: Callable[[], object]
+) -> tuple[list[Fit], int, bool]:
+    """Run EM on all rows. Return the fits, the passes, and whether those were enough."""
+    n_batches, enough, previous = 1, math.inf, -math.inf
     if recipe.ranks is None and recipe.tol:
-        members = _enlarged(members, recipe, smoother, sample.size, rows.size, rng)
         # The search judged fits after a few passes, and more would only fit noise.
         n_batches = batch_count(members[0], rows.size)
         enough = 3 if rows.size < 500_000 else 2 if rows.size < 5_000_000 else 1
-    previous = -np.inf
     for n_iter in range(1, recipe.max_iter + 1):
         fits = em.run_pass(members, rows, n_batches)
         members = [fit.tensor for fit in fits]
-        current = float(np.mean([s.log_likelihood / s.weight for _, s in fits]))
+        current = float(np.mean([sums.log_likelihood / sums.weight for _, sums in fits]))
         tick()
-        if converged := abs(current - previous) < recipe.tol or n_iter >= enough:
-            break
+        if abs(current - previous) < recipe.tol or n_iter >= enough:
+            return fits, n_iter, True
         previous = current
-    return Solution(
-        members,
-        level.smoothing,
-        solver,
-        n_iter,
-        converged,
-        held_out,
-        [fit.statistics for fit in fits],
-    )
+    return fits, recipe.max_iter, False
 
 
 def _search(
@@ -139,10 +133,8 @@ def _search(
     limits, budget = _limits(recipe, smoother, float(sample.weights.sum()))
     if not automatic and not divisible.any():  # A start needs only so many rows for each state.
         few = slice(max(2**14, 128 * limits.max()))
-        sample, divisible = (
-            CodedRows(sample.codes[few], sample.weights[few], sample.threads),
-            divisible[few],
-        )
+        sample = CodedRows(sample.codes[few], sample.weights[few], sample.threads)
+        divisible = divisible[few]
     tune = recipe.smoothing is None
     shares = np.zeros((len(divisible), 1))
     if automatic or tune:
@@ -156,8 +148,8 @@ def _search(
         """Small fits all end up alike, and large ones share the budget."""
         wanted = 1 if automatic else recipe.n_init
         if recipe.averages:
-            wanted = 4 if kind == "tree" else 8 if rank >= 16 else 2
-        return max(min(wanted, budget // rank), len(folds))
+            wanted = min(4 if kind == "tree" else 8 if rank >= 16 else 2, budget // rank)
+        return max(wanted, len(folds))
 
     starts, solver = independent(kind, sample, smoother, members(1), rng), recipe.solver
     if solver == "auto":
@@ -175,11 +167,9 @@ def _search(
 def _limits(recipe: Recipe, smoother: Smoother, n_rows: float) -> tuple[Array, int]:
     """Return the largest rank of each feature, and of all members together."""
     if recipe.ranks is not None:
-        return recipe.ranks, recipe.n_init
-    d, budget = (
-        len(smoother.priors),
-        int(np.clip(_AUTO_CELLS / len(smoother.reference), 8, _AUTO_COMPONENTS)),
-    )
+        return recipe.ranks, int(recipe.ranks.max())
+    d = len(smoother.priors)
+    budget = int(np.clip(_AUTO_CELLS / len(smoother.reference), 8, _AUTO_COMPONENTS))
     limit = np.clip(n_rows / 4, 1, budget / 2)
     if recipe.solver == "tensorly":
         limit = min(limit, 32 if recipe.decomposition == "cp" else 8)

@@ -45,11 +45,9 @@ def fill(columns: Sequence[Column], X: Table, missing: Array, values: Array) -> 
     table, frame = read(X), nw.from_native(X, eager_only=True)
     filled = X.copy() if table.backend == "pandas" else frame.clone()
     for j in gaps:
-        raw, rows, column = (
-            table.columns[j],
-            missing[:, j],
-            replace(columns[j], name=frame.columns[j]),
-        )
+        raw = table.columns[j]
+        rows = missing[:, j]
+        column = replace(columns[j], name=frame.columns[j])
         if rows.all():  # An empty column's dtype says nothing, so the fitted one applies.
             same_library = isinstance(column.native, DType) == isinstance(raw.native, DType)
             column = column if same_library else replace(column, native=None)
