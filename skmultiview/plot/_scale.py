@@ -16,7 +16,7 @@ _MAX_LABELS = 30
 
 @dataclass(frozen=True, eq=False)
 class Scale:
-    """A feature's bins, continued into its tails, and the stretch that holds nearly all the mass."""
+    """A feature's bins, continued into its tails, and the stretch that holds nearly all mass."""
 
     column: Column
     edges: Array
