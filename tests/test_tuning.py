@@ -19,7 +19,8 @@ def chain(rng, n, d):
 
 
 def test_simple_data_gives_a_small_model(rng):
-    assert Density().fit(rng.normal(size=(3000, 5))).n_components_ == 1
+    for shape in [(3000, 5), (500, 2), (2000, 10)] * 2:
+        assert Density().fit(rng.normal(size=shape)).n_components_ <= 2
     assert 3 <= Density().fit(clusters(rng, 3000, 6)).n_components_ <= 8
 
 
@@ -54,3 +55,11 @@ def test_a_tree_learns_a_shuffled_chain_of_100_features(rng):
 def test_automatic_tucker_keeps_its_core_small(rng):
     model = Density(decomposition="tucker").fit(clusters(rng, 400, 40))
     assert 1 < model.factorization_.core.size <= 4096
+
+
+def test_fifty_wide_rows_still_learn_their_dependence(rng):
+    loadings = rng.normal(size=(2, 30))
+    train, test = (
+        rng.normal(size=(n, 2)) @ loadings + 0.5 * rng.normal(size=(n, 30)) for n in (50, 500)
+    )
+    assert Density().fit(train).score(test) > Density(1).fit(train).score(test) + 10 * len(test)

@@ -85,12 +85,15 @@ class Search:
             level = self._shrink(level, rank, members)
         return level
 
-    def explore(self, level: Level, limits: Array, members: Callable[[int], int]) -> Level:
+    def explore(
+        self, starts: Sequence[Level], limits: Array, members: Callable[[int], int]
+    ) -> Level:
         """Return the smallest committee that no other clearly beats.
 
-        Ranks double until that stops paying. A small CP rank is then sought again from above.
+        From the last start, ranks double until that stops paying. A small CP rank is then
+        sought again from above.
         """
-        levels = [level]
+        levels, level = list(starts), starts[-1]
         while (level.ranks < limits).any():
             size = members(min(2 * level.rank, limits.max()))
             levels.append(level := self._grow(level, limits, size))
@@ -107,7 +110,9 @@ class Search:
         """Split toward ``ranks``, at most doubling. New members branch off the old."""
         ranks, fits = np.minimum(ranks, 2 * level.ranks), level.fits
         tensors = [split(fits[i % len(fits)].tensor, ranks, self.rng) for i in range(members)]
-        return self.train(tensors, level.smoothing)
+        # Rank 1 is best when smoothed right into the marginals, which would stifle its halves.
+        afresh = self.tune_smoothing and level.rank == 1
+        return self.train(tensors, Smoothing(1.0, 1.0) if afresh else level.smoothing)
 
     def _shrink(self, level: Level, rank: int, members: int) -> Level:
         """Merge CP components toward ``rank``, at most a quarter of them."""
@@ -129,7 +134,9 @@ class Search:
         """Whether the gain passes half a standard error, and is worth having."""
         total, count = self._total(level) - self._total(other), max(self._weights.sum(), 1e-9)
         variance = np.sum(self._weights * (level.scores - other.scores - total / count) ** 2)
-        return bool(total > 0.5 * np.sqrt(variance) + 5e-4 * count)
+        # The marginals have seen the held-out rows, which lends larger ranks a nat or two.
+        price = 1.5 * max(np.log2(level.rank / other.rank), 0)
+        return bool(total > 0.5 * np.sqrt(variance) + 5e-4 * count + price)
 
     def _scored(self, fits: list[Fit], smoothing: Smoothing) -> Level:
         n_folds, tensors = len(self.folds), [fit.tensor for fit in fits]

@@ -151,7 +151,8 @@ def _search(
             wanted = min(4 if kind == "tree" else 8 if rank >= 16 else 2, budget // rank)
         return max(wanted, len(folds))
 
-    starts, solver = independent(kind, sample, smoother, members(1), rng), recipe.solver
+    products = independent(kind, sample, smoother, members(1), rng)
+    starts, solver = list(products), recipe.solver
     if solver == "auto":
         solver, low = "em", np.minimum(limits, 2 if automatic else 32 if kind == "cp" else 8)
         for i in range(0 if kind == "tree" else 1 if automatic else recipe.n_init):
@@ -159,8 +160,12 @@ def _search(
                 starts[i:], solver = [start] * (len(starts) - i), "tensorly+em"
     search = Search(folds, smoother, tune, rng, sample.threads, tick)
     strength = 1.0 if recipe.smoothing is None else recipe.smoothing
-    level = search.train(starts, Smoothing(strength, strength))
-    level = search.explore(level, limits, members) if automatic else search.reach(level, limits)
+    # Independence is always a candidate, even where tensorly starts above it.
+    origins = [products, starts] if automatic and solver == "tensorly+em" else [starts]
+    levels = [search.train(origin, Smoothing(strength, strength)) for origin in origins]
+    level = (
+        search.explore(levels, limits, members) if automatic else search.reach(levels[0], limits)
+    )
     return level, HeldOut(shares, level.scores), solver
 
 
