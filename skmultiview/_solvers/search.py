@@ -53,7 +53,7 @@ class Search:
         self._weights = np.concatenate([held.weights for _, held in self.folds], dtype=float)
 
     def train(self, tensors: Sequence[Trainable], smoothing: Smoothing, effort: float = 1) -> Level:
-        """Run a few passes on each member, then tune the smoothing."""
+        """Run a few passes on each member."""
         em, rank = EM(self.smoother, smoothing), ranks_of(tensors[0]).max()
         # Few, overlapping states converge slowly. Many small components only go on to fit noise.
         steps = effort * (4 if rank > _MERGE_LIMIT and isinstance(tensors[0], CP) else 14)
@@ -70,7 +70,7 @@ class Search:
             thread_map(run, range(len(tensors)), self._threads(tensors)), smoothing
         )
         self.tick()
-        return self._tuned(level) if self.tune_smoothing and len(self._weights) else level
+        return level
 
     def reach(self, level: Level, ranks: Array) -> Level:
         """Return a committee of exactly these ranks.
@@ -83,7 +83,7 @@ class Search:
             level = self._grow(level, peak, members)
         while level.rank > rank:
             level = self._shrink(level, rank, members)
-        return level
+        return self.tuned(level)
 
     def explore(
         self, starts: Sequence[Level], limits: Array, members: Callable[[int], int]
@@ -104,7 +104,7 @@ class Search:
             level = [candidate for candidate in levels if candidate.rank <= ceiling][-1]
             while level.rank >= max(self._choose(levels).rank, 2):
                 levels.append(level := self._shrink(level, 1, members(1)))
-        return self._choose(levels)
+        return self.tuned(self._choose(levels))
 
     def _grow(self, level: Level, ranks: Array, members: int) -> Level:
         """Split toward ``ranks``, at most doubling. New members branch off the old."""
@@ -112,7 +112,7 @@ class Search:
         tensors = [split(fits[i % len(fits)].tensor, ranks, self.rng) for i in range(members)]
         # Rank 1 is best when smoothed right into the marginals, which would stifle its halves.
         afresh = self.tune_smoothing and level.rank == 1
-        return self.train(tensors, Smoothing(1.0, 1.0) if afresh else level.smoothing)
+        return self.tuned(self.train(tensors, Smoothing(1.0, 1.0) if afresh else level.smoothing))
 
     def _shrink(self, level: Level, rank: int, members: int) -> Level:
         """Merge CP components toward ``rank``, at most a quarter of them."""
@@ -147,8 +147,10 @@ class Search:
         parts = thread_map(score, range(len(fits)), self._threads(tensors))
         return Level(fits, smoothing, pool(parts, n_folds))
 
-    def _tuned(self, level: Level) -> Level:
+    def tuned(self, level: Level) -> Level:
         """Walk the width, then the prior, uphill. A mild pull to the rule of thumb damps noise."""
+        if not (self.tune_smoothing and len(self._weights)):
+            return level
         tensors, sums = zip(*level.fits, strict=True)
 
         def merit(level: Level) -> float:

@@ -162,7 +162,9 @@ def _search(
     strength = 1.0 if recipe.smoothing is None else recipe.smoothing
     # Independence is always a candidate, even where tensorly starts above it.
     origins = [products, starts] if automatic and solver == "tensorly+em" else [starts]
-    levels = [search.train(origin, Smoothing(strength, strength)) for origin in origins]
+    levels = [
+        search.tuned(search.train(origin, Smoothing(strength, strength))) for origin in origins
+    ]
     level = (
         search.explore(levels, limits, members) if automatic else search.reach(levels[0], limits)
     )
