@@ -63,3 +63,9 @@ def test_fifty_wide_rows_still_learn_their_dependence(rng):
         rng.normal(size=(n, 2)) @ loadings + 0.5 * rng.normal(size=(n, 30)) for n in (50, 500)
     )
     assert Density().fit(train).score(test) > Density(1).fit(train).score(test) + 10 * len(test)
+
+
+def test_cells_that_the_sample_missed_stay_possible(rng):
+    X = rng.standard_t(5, (150_000, 4))
+    model = Density(4, 300, binning="uniform", smoothing=0).fit(X)
+    assert np.isfinite(model.score_samples(X)).all()

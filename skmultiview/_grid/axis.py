@@ -76,7 +76,7 @@ class Axis:
             masses[spread] = counts[spread].sum() * marginal_shape(
                 counts[spread], widths, smoothing, np.equal(self.tail_rows, 1)
             )
-        elif smoothing:
+        else:  # No bin is impossible: rows outside the sample may fall in it.
             masses[spread] += 0.5 if self.has_labels else 0.05 / max(spread.sum(), 1)
         low, high = np.multiply(self.tail_rows, smoothing > 0)
         reference = np.concatenate([[low], masses, [high]])

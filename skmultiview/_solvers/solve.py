@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import cast
 
 import numpy as np
@@ -21,6 +21,8 @@ from .starts import independent
 _AUTO_CELLS = 2**23
 _AUTO_COMPONENTS = 4096
 _AUTO_CORE = 2**12
+#: So many rows resolve differences that the held-out ones cannot see.
+_MANY_ROWS = 50_000
 
 
 @dataclass(frozen=True)
@@ -81,6 +83,10 @@ def solve(
     """Fit ``rows``, making every choice on ``sample``."""
     level, held_out, solver = _search(recipe, sample, divisible, smoother, rng, tick)
     em, members = EM(smoother, level.smoothing, sample.threads), [f.tensor for f in level.fits]
+    if recipe.smoothing == 0:
+        # EM never revives a zero, so no cell may start at one just because the sample missed it.
+        em = replace(em, smoothing=Smoothing(0.0, 0.0))
+        members = [EM(smoother, Smoothing(0.0, 1.0)).update(*fit).tensor for fit in level.fits]
     if recipe.averages:
         budget = _limits(recipe, smoother, rows.size)[1]
         members = _worth_averaging(members[: budget // level.rank], sample)
@@ -97,24 +103,27 @@ def solve(
         if recipe.ranks is None:
             members = _enlarged(members, recipe, smoother, sample.size, rows.size, rng)
         fits, n_iter, converged = _converge(members, recipe, em, rows, tick)
-    return Solution(fits, level.smoothing, solver, n_iter, converged, held_out)
+    return Solution(fits, em.smoothing, solver, n_iter, converged, held_out)
 
 
 def _converge(
     members: list[Trainable], recipe: Recipe, em: EM, rows: Rows, tick: Callable[[], object]
 ) -> tuple[list[Fit], int, bool]:
     """Run EM on all rows. Return the fits, the passes, and whether those were enough."""
-    n_batches, enough, previous = 1, math.inf, -math.inf
+    n_batches, enough, tol, previous = 1, math.inf, recipe.tol, -math.inf
     if recipe.ranks is None and recipe.tol:
         # The search judged fits after a few passes, and more would only fit noise.
         n_batches = batch_count(members[0], rows.size)
         enough = 3 if rows.size < 500_000 else 2 if rows.size < 5_000_000 else 1
+        if rows.size > _MANY_ROWS and 1 < ranks_of(members[0]).max() < 32:
+            # Few components on many rows fit no noise, but creep to their optimum.
+            enough, tol = 4 * enough, tol / 100
     for n_iter in range(1, recipe.max_iter + 1):
         fits = em.run_pass(members, rows, n_batches)
         members = [fit.tensor for fit in fits]
         current = float(np.mean([sums.log_likelihood / sums.weight for _, sums in fits]))
         tick()
-        if abs(current - previous) < recipe.tol or n_iter >= enough:
+        if abs(current - previous) < tol or n_iter >= enough:
             return fits, n_iter, True
         previous = current
     return fits, recipe.max_iter, False
@@ -160,14 +169,16 @@ def _search(
                 starts[i:], solver = [start] * (len(starts) - i), "tensorly+em"
     search = Search(folds, smoother, tune, rng, sample.threads, tick)
     strength = 1.0 if recipe.smoothing is None else recipe.smoothing
+    smoothing = Smoothing(strength, strength if strength or automatic else 10.0)
     # Independence is always a candidate, even where tensorly starts above it.
     origins = [products, starts] if automatic and solver == "tensorly+em" else [starts]
-    levels = [
-        search.tuned(search.train(origin, Smoothing(strength, strength))) for origin in origins
-    ]
+    levels = [search.tuned(search.train(origin, smoothing)) for origin in origins]
     level = (
         search.explore(levels, limits, members) if automatic else search.reach(levels[0], limits)
     )
+    if recipe.averages and len(limits) <= 4 and sample.size > _MANY_ROWS and 1 < level.rank < 8:
+        # In few dimensions components overlap, and the last ones hide from the held-out rows.
+        level = search.reach(level, np.minimum(limits, 8))
     return level, HeldOut(shares, level.scores), solver
 
 
