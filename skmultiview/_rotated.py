@@ -9,7 +9,6 @@ from ._checks import generator
 from ._fitting import Survey, fit_on_grid, learn_grid
 from ._frames import Blend, fit_rotated
 from ._low_rank import LowRankHistogramDensity
-from ._model import Model
 from ._sources import LocalSource
 from ._table import Schema
 from ._typing import Array, Table
@@ -94,8 +93,7 @@ class RotatedHistogramDensity(BaseDensity):
             _require_numbers(schema, survey.summary.complete, "missing values (NaN)")
             grid = learn_grid(settings, schema, survey, threads)
             solution = fit_on_grid(settings, source, survey, grid, rng, threads, tick)
-            aligned = Model(grid, solution.tensor)
-            model = fit_rotated(aligned, survey.sample, solution.held_out, rng, threads, tick)
+            model = fit_rotated(grid, solution, survey.sample, rng, threads, tick)
         n_frames = sum(len(atlas.frames) for atlas in model.atlases)
         self._commit(
             schema, _model=model, n_frames_=n_frames, aligned_weight_=float(model.weights[0])

@@ -143,7 +143,8 @@ def _find_pairs(
     (n, d), n_regions, n_upright = warped.shape, maps.shape[2], upright.shape[1]
     rows, count = np.empty(16 * n + n_regions, np.int32), 0
     codes = np.empty((len(rows), d + n_upright + 1), np.int32)
-    coordinates, sizes = np.empty((d, n_regions), np.float32), np.empty(n_regions, np.float32)
+    coordinates, sizes = np.empty((2, d, n_regions), np.float32), np.empty(n_regions, np.float32)
+    near = np.empty(n_regions, np.uint32)
     density, last = np.float32(_BINS_PER_DEVIATION), np.int32(2 * reach * _BINS_PER_DEVIATION - 1)
     r = 0
     while r < n:
@@ -151,23 +152,26 @@ def _find_pairs(
         if count + n_regions > len(rows):
             rows, codes = np.concatenate((rows, rows)), np.concatenate((codes, codes))
         while r < n and count + n_regions <= len(rows):
-            project(warped, r, maps, coordinates)
+            side = project(warped, r, maps, coordinates)
             for k in range(n_regions):
                 sizes[k] = 0
             for j in range(d):
                 for k in range(n_regions):
-                    size = abs(coordinates[j, k])
+                    size = abs(coordinates[side, j, k])
                     sizes[k] = size if size > sizes[k] else sizes[k]
+            n_near = np.uint64(0)
             for k in range(n_regions):
-                if sizes[k] < reach:
-                    p = np.uint64(count)
-                    for j in range(d):
-                        cell = min(np.int32((coordinates[j, k] + reach) * density), last)
-                        codes[p, j] = (cell + 2) * n_regions + k
-                    for j in range(n_upright):
-                        codes[p, d + j] = upright[r, j] * n_regions + k
-                    rows[p], codes[p, d + n_upright] = r, k
-                    count += 1
+                near[n_near] = k
+                n_near += np.uint64(sizes[k] < reach)
+            for m in range(n_near):
+                p, region = np.uint64(count), near[m]
+                for j in range(d):
+                    cell = min(np.int32((coordinates[side, j, region] + reach) * density), last)
+                    codes[p, j] = (cell + 2) * n_regions + region
+                for j in range(n_upright):
+                    codes[p, d + j] = upright[r, j] * n_regions + region
+                rows[p], codes[p, d + n_upright] = r, region
+                count += 1
             r += 1
     return rows[:count], codes[:count]
 

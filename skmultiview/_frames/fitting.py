@@ -1,5 +1,6 @@
 """Growing the regions, charting them, and weighing the results on held-out rows."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -7,10 +8,10 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import ndtri
 
-from .._grid import Axis, Sample
+from .._grid import Axis, Grid, Sample
 from .._model import Model
 from .._parallel import thread_map
-from .._solvers import HeldOut, divide, pool
+from .._solvers import Solution, average, divide, pool
 from .._typing import Array
 from .atlas import Atlas, Rows
 from .model import Blend
@@ -34,15 +35,16 @@ class _Group(NamedTuple):
 
 
 def fit_rotated(
-    aligned: Model,
+    grid: Grid,
+    solution: Solution,
     sample: Sample,
-    held_out: HeldOut,
     rng: np.random.Generator,
     threads: int,
     tick: Callable[[], object],
 ) -> Blend:
-    """Blend an axis-aligned model with atlases, judged on the rows that its search held out."""
-    axes, n_folds = aligned.grid.axes, held_out.shares.shape[1]
+    """Blend an axis-aligned fit with atlases, judged on the rows that its search held out."""
+    aligned, held_out = Model(grid, solution.tensor), solution.held_out
+    axes, n_folds = grid.axes, held_out.shares.shape[1]
     rotated = np.array([_is_continuous(axis) for axis in axes])
     if rotated.sum() < 2 or _MEMBERS * len(axes) ** 2 > _MAX_FLOATS or not len(held_out.scores):
         return Blend(aligned)
@@ -51,7 +53,7 @@ def fit_rotated(
     values = sample.values + steps * (rng.random(sample.values.shape) - 0.5)
     warps = Warps.learn(values[:, rotated], sample.weights)
     warped, log_jacobian = warps(values[:, rotated])
-    codes = aligned.grid.encode(sample.values)[0].compress(~rotated, axis=1)
+    codes = grid.encode(sample.values)[0].compress(~rotated, axis=1)
     upright_axes = [axis for axis, turns in zip(axes, rotated, strict=True) if not turns]
     scores = [_normal_scores(*both, rng) for both in zip(upright_axes, codes.T, strict=True)]
     placed = np.column_stack([warped, *scores]).astype(np.float32)
@@ -66,7 +68,7 @@ def fit_rotated(
     kept = int(np.clip(sample.weights.sum() / 24 / len(levels[-1][0]), 2, _MEMBERS))
     groups += [_Group(level[: max(kept, n_folds)], 4, kept) for level in levels[1:][-1:]]
     held = np.concatenate([np.flatnonzero(share) for share in held_out.shares.T])
-    within_cells = aligned.grid.encode(np.where(rotated, sample.values[held], np.nan))[1]
+    within_cells = grid.encode(np.where(rotated, sample.values[held], np.nan))[1]
     baseline = held_out.scores + within_cells - log_jacobian[held]
     shares = _blend(np.array([baseline, *map(committee.score, groups)]), committee.held_weights)
 
@@ -78,6 +80,9 @@ def fit_rotated(
     if not tasks:
         return Blend(aligned)
     atlases = thread_map(lambda task: committee.finish(*task), tasks, threads)
+    # With a small share, the aligned model only supplies tails, which one member does as well.
+    members = [fit.tensor for fit in solution.fits]
+    aligned = Model(grid, average(members[: math.ceil(3 * shares[0] * len(members))]))
     return Blend(aligned, tuple(atlases), np.array(weights), warps, rotated)
 
 

@@ -24,7 +24,9 @@ class Blend:
     @property
     def block_size(self) -> int:
         """Long blocks let each member's tables stay in the cache while it has its turn."""
-        return 1536 if self.atlases else self.aligned.block_size
+        if not self.atlases:
+            return self.aligned.block_size
+        return min(max(2**14 // self.aligned.n_features, 128), 2048)
 
     def log_density(self, values: Array) -> Array:
         scores = self.aligned.log_density(values)

@@ -130,24 +130,40 @@ class Frames:
 
 
 @summing_kernel
-def project(warped: Array, r: int, maps: Array, out: Array) -> None:
-    """Write one row's coordinates in every frame."""
-    d, _, n_regions = maps.shape
+def project(warped: Array, r: int, maps: Array, out: Array) -> np.uint64:
+    """Return the half of ``out`` that holds row r's coordinates in every frame.
+
+    Reading the maps is what takes the time, so each trip serves five terms and two rows: an even
+    row does the next one's work too. Call it on the rows in order.
+    """
+    if r % 2:
+        return np.uint64(1)
+    (d, _, n_regions), following = maps.shape, min(r + 1, len(warped) - 1)
     for j in range(d):
         for k in range(n_regions):
-            out[j, k] = maps[j, d, k]
-        for i in range(0, d - 3, 4):  # Four terms for each trip through memory.
-            a, b, c, e = warped[r, i], warped[r, i + 1], warped[r, i + 2], warped[r, i + 3]
-            u = np.uint64(i)
-            v, w, x = u + np.uint64(1), u + np.uint64(2), u + np.uint64(3)
+            out[0, j, k] = out[1, j, k] = maps[j, d, k]
+        for i in range(0, d, 5):
+            x, y = _five(warped, r, i), _five(warped, following, i)
+            a, b, c = np.uint64(i), np.uint64(min(i + 1, d)), np.uint64(min(i + 2, d))
+            e, f = np.uint64(min(i + 3, d)), np.uint64(min(i + 4, d))
             for k in range(n_regions):
-                out[j, k] += (
-                    maps[j, u, k] * a + maps[j, v, k] * b + maps[j, w, k] * c + maps[j, x, k] * e
-                )
-        for i in range(d - d % 4, d):
-            a, u = warped[r, i], np.uint64(i)
-            for k in range(n_regions):
-                out[j, k] += maps[j, u, k] * a
+                m = maps[j, a, k], maps[j, b, k], maps[j, c, k], maps[j, e, k], maps[j, f, k]
+                out[0, j, k] += m[0] * x[0] + m[1] * x[1] + m[2] * x[2] + m[3] * x[3] + m[4] * x[4]
+                out[1, j, k] += m[0] * y[0] + m[1] * y[1] + m[2] * y[2] + m[3] * y[3] + m[4] * y[4]
+    return np.uint64(0)
+
+
+@kernel
+def _five(warped: Array, r: int, i: int) -> tuple[np.float32, ...]:
+    """Return five of a row's values, with zeros past its end."""
+    left, zero = warped.shape[1] - i, np.float32(0)
+    return (
+        warped[r, i],
+        warped[r, i + 1] if left > 1 else zero,
+        warped[r, i + 2] if left > 2 else zero,
+        warped[r, i + 3] if left > 3 else zero,
+        warped[r, i + 4] if left > 4 else zero,
+    )
 
 
 @summing_kernel
@@ -155,15 +171,15 @@ def _expect(warped: Array, weights: Array, maps: Array, peaks: Array) -> tuple[A
     """Return the Gaussian mixture's log-density and, given weights, each region's moments."""
     (n, d), n_regions = warped.shape, len(peaks)
     log_density, moments = np.empty(n), np.zeros((n_regions, d + 1, d + 1))
-    coordinates, logs = np.empty((d, n_regions), np.float32), np.empty(n_regions, np.float32)
+    coordinates, logs = np.empty((2, d, n_regions), np.float32), np.empty(n_regions, np.float32)
     near, shares, row = np.empty(n_regions, np.uint32), np.empty(n_regions), np.ones(d + 1)
     for r in range(n):
-        project(warped, r, maps, coordinates)
+        side = project(warped, r, maps, coordinates)
         for k in range(n_regions):
             logs[k] = peaks[k]
         for j in range(d):
             for k in range(n_regions):
-                logs[k] -= np.float32(0.5) * coordinates[j, k] * coordinates[j, k]
+                logs[k] -= np.float32(0.5) * coordinates[side, j, k] * coordinates[side, j, k]
         top, n_near, total = logs[0], np.uint64(0), 0.0
         for k in range(n_regions):
             top = max(top, logs[k])

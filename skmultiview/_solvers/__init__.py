@@ -2,7 +2,7 @@
 
 from .dense import MAX_DENSE_CELLS, to_tensorly
 from .em import EM, CodedRows, Fit, Rows, effective_size
-from .folds import HeldOut, divide, pool
+from .folds import divide, pool
 from .solve import Recipe, Solution, average, members_of, solve
 
 __all__ = [
@@ -10,7 +10,6 @@ __all__ = [
     "MAX_DENSE_CELLS",
     "CodedRows",
     "Fit",
-    "HeldOut",
     "Recipe",
     "Rows",
     "Solution",
