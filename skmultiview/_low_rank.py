@@ -86,7 +86,8 @@ class LowRankHistogramDensity(Queries):
     n_bins_ : ndarray of shape (n_features,)
         Each feature's bin count.
     smoothing_ : float
-        The multiple of the rule-of-thumb width that was used.
+        The multiple of the rule-of-thumb width that all features share. Under ``"auto"``, a
+        feature may have a further multiple of its own.
     solver_ : {"tensorly", "em", "tensorly+em"}
         The solvers that ran.
     n_iter_ : int

@@ -77,10 +77,10 @@ class Online:
         grid, sums = _widened(
             model.grid, sums, Part(batch.values, weights), summary, source.schema, settings
         )
-        em, (width, prior) = EM(grid.smoother, self.smoothing, source.threads), self.smoothing
+        em, prior = EM(grid.smoother, self.smoothing, source.threads), self.smoothing.prior
         if len(grid.smoother.reference) > len(model.grid.smoother.reference) or not prior:
             # Every row needs some probability, or no component would take it in.
-            lenient = replace(em, smoothing=Smoothing(width, prior or 1e-3))
+            lenient = replace(em, smoothing=self.smoothing._replace(prior=prior or 1e-3))
             members = [fit.tensor for fit in lenient.update_all(members, sums)]
         fresh = source.encode(grid, self.unit).statistics(members, slice(None))
         sums = [old + new for old, new in zip(sums, fresh, strict=True)]

@@ -1,5 +1,7 @@
 """Every kind of tensor against dense enumeration."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from helpers import assert_follows, dense
@@ -9,7 +11,18 @@ from numpy.testing import assert_allclose
 from scipy.special import logsumexp
 
 from skmultiview._solvers.growth import split
-from skmultiview._tensors import CODE, CP, Leaves, Mixture, Positions, Ranges, Tree, Tucker
+from skmultiview._solvers.tuning import swapped_log_probs
+from skmultiview._tensors import (
+    CODE,
+    CP,
+    Leaves,
+    Mixture,
+    Positions,
+    Ranges,
+    Tree,
+    Tucker,
+    normalized,
+)
 
 seeds = st.integers(0, 10**6)
 kinds = pytest.mark.parametrize("kind", ["cp", "tucker", "tree", "mixture"])
@@ -156,3 +169,17 @@ def test_a_component_far_behind_can_still_win(rng):
     logs = np.log(factor.astype(np.float32), dtype=float)[codes[0] - 1].sum(axis=0)
     assert_allclose(tensor.log_prob(codes), logsumexp(logs, b=0.5), atol=1e-3)
     assert tensor.posteriors(codes)[1][0, 0, 1] > 0.99
+
+
+@pytest.mark.parametrize("kind", ["cp", "tucker", "tree"])
+@given(seed=seeds)
+def test_swapping_each_leaf_at_once_matches_one_at_a_time(kind, seed):
+    rng = np.random.default_rng(seed)
+    tensor = random_tensor(kind, rng)
+    old = tensor.leaves.factors()
+    new = [normalized(factor * rng.uniform(0.2, 1, factor.shape), axis=0) for factor in old]
+    codes = random_codes([len(factor) for factor in old], rng)
+    swapped = swapped_log_probs(tensor, [Leaves.stack(new)], codes)[:, 0]
+    for j, scores in enumerate(swapped.T):
+        changed = replace(tensor, leaves=Leaves.stack([*old[:j], new[j], *old[j + 1 :]]))
+        assert_allclose(scores, changed.log_prob(codes), atol=1e-5)

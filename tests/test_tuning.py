@@ -69,3 +69,24 @@ def test_cells_that_the_sample_missed_stay_possible(rng):
     X = rng.standard_t(5, (150_000, 4))
     model = Density(4, 300, binning="uniform", smoothing=0).fit(X)
     assert np.isfinite(model.score_samples(X)).all()
+
+
+def test_each_feature_gets_its_own_smoothing(rng):
+    def draw(n):
+        """Each site's settings lie a hair from a few fixed values; its other columns are broad."""
+        site = rng.integers(60, size=n)
+        setting = settings[site, rng.integers(3, size=n)] + 0.003 * rng.normal(size=n)
+        return np.column_stack([setting, places[site] + 0.15 * rng.normal(size=(n, 3))])
+
+    settings, places = rng.random((60, 3)), rng.normal(size=(60, 3))
+    train, test = draw(6000), draw(3000)
+    shared = max(Density(smoothing=s).fit(train).score(test) for s in (0.1, 0.25, 0.5, 1))
+    assert Density().fit(train).score(test) > shared + 0.05 * len(test)
+
+
+def test_scores_stay_finite_after_a_trillion_rows(rng, decomposition):
+    X = rng.normal(size=(1000, 5)) + 100 * rng.integers(2, size=(1000, 1))
+    model = Density(2, decomposition=decomposition).fit(X)
+    model.partial_fit(X, sample_weight=np.full(len(X), 1e9))
+    far = rng.choice([-1e6, 0, 50, 100, 1e6], (500, 5))
+    assert np.isfinite(model.score_samples(far)).all()

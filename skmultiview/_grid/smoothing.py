@@ -12,7 +12,7 @@ import numpy as np
 from scipy.special import xlogy
 
 from .._parallel import kernel
-from .._tensors import Leaves
+from .._tensors import LEAST_MASS, Leaves
 from .._typing import Array
 
 #: The rule of thumb: a kernel's deviation is this times a component's, over count ** (1 / 5).
@@ -28,6 +28,8 @@ class Smoothing(NamedTuple):
 
     width: float
     prior: float
+    #: A further multiple of each feature's width. Above 1 it raises the prior too, by its square.
+    by_feature: Array | float = 1.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,8 +45,10 @@ class Smoother:
         return [part[1:] for part in np.split(self.reference, self.offsets[1:-1])]
 
     def __call__(self, counts: Array, smoothing: Smoothing) -> Leaves:
-        width, priors = _RULE_OF_THUMB * float(smoothing.width), self.priors * smoothing.prior
-        table = _smooth(counts, self.offsets, self.reference, self.lengths, width, priors)
+        width, prior, by_feature = smoothing
+        widths = np.full(len(self.priors), _RULE_OF_THUMB * width) * by_feature
+        priors = self.priors * prior * np.maximum(by_feature, 1) ** 2
+        table = _smooth(counts, self.offsets, self.reference, self.lengths, widths, priors)
         return Leaves(table, self.offsets)
 
 
@@ -59,10 +63,9 @@ def marginal_shape(counts: Array, widths: Array, smoothing: float, open_sides: A
     flat /= flat.sum()
     # A vague prior keeps empty stretches possible.
     padded = np.pad(counts + 0.5 / len(counts), (1 + before, after)).astype(np.float32)[:, None]
-    offsets, width = np.array([0, len(flat)]), _GENEROUS * smoothing
-    fitted = _smooth(padded, offsets, flat, flat, width, np.zeros(1))[1 + before :, 0][
-        : len(counts)
-    ]
+    offsets, width = np.array([0, len(flat)]), np.array([_GENEROUS * smoothing])
+    fitted = _smooth(padded, offsets, flat, flat, width, np.zeros(1))[1 + before :, 0]
+    fitted = fitted[: len(counts)]
     fitted = np.maximum(fitted * (counts.sum() / fitted.sum(dtype=float)), 1e-12, dtype=float)
     windows = 2 ** np.arange(int(np.log2(max(len(counts) / 8, 1))) + 1)
     for window in [*windows, *windows[-2::-1]]:
@@ -185,7 +188,7 @@ def _smooth_feature(
 
 @kernel
 def _smooth(
-    counts: Array, offsets: Array, reference: Array, lengths: Array, width: float, priors: Array
+    counts: Array, offsets: Array, reference: Array, lengths: Array, widths: Array, priors: Array
 ) -> Array:
     k, longest = counts.shape[1], 0
     for j in range(len(priors)):
@@ -193,7 +196,7 @@ def _smooth(
     table, scratch = np.empty(counts.shape, np.float32), np.empty((3, longest, k), np.float32)
     totals, scales, shares = np.empty(k), np.empty(k), np.empty(k)
     for j in range(len(priors)):
-        start, stop = offsets[j] + 1, offsets[j + 1]
+        start, stop, width = offsets[j] + 1, offsets[j + 1], widths[j]
         out, masses = table[start:stop], reference[start:stop]
         for s in range(k):
             table[start - 1, s], totals[s], scales[s] = 1, 0, 0
@@ -212,7 +215,8 @@ def _smooth(
             shares[s] = priors[j] / (totals[s] + priors[j]) if totals[s] > 0 else 1.0
             scales[s] = (1 - shares[s]) / max(scales[s], 1e-300)
         for b in range(len(out)):
+            floor = LEAST_MASS if priors[j] * masses[b] > 0 else 0.0
             for s in range(k):
-                value = out[b, s] * scales[s] + shares[s] * masses[b]
+                value = max(out[b, s] * scales[s] + shares[s] * masses[b], floor)
                 out[b, s] = value if value > 1e-30 else 0
     return table

@@ -14,7 +14,8 @@ from . import dense
 from .em import EM, CodedRows, Fit, Rows, batch_count
 from .folds import HeldOut, deal, divide
 from .growth import ranks_of, split
-from .search import Level, Search
+from .levels import LEAST_SCORE, Judge, Level
+from .search import Search
 from .starts import independent
 
 #: An automatic fit's limits: floats in all its leaves, CP components, and cells of a Tucker core.
@@ -167,7 +168,7 @@ def _search(
         for i in range(0 if kind == "tree" else 1 if automatic else recipe.n_init):
             if start := dense.coarse_start(kind == "tucker", low, sample, smoother, rng):
                 starts[i:], solver = [start] * (len(starts) - i), "tensorly+em"
-    search = Search(folds, smoother, tune, rng, sample.threads, tick)
+    search = Search(Judge(folds, sample.threads), smoother, tune, rng, tick)
     strength = 1.0 if recipe.smoothing is None else recipe.smoothing
     smoothing = Smoothing(strength, strength if strength or automatic else 10.0)
     # Independence is always a candidate, even where tensorly starts above it.
@@ -208,7 +209,7 @@ def _worth_averaging(members: list[Trainable], sample: CodedRows) -> list[Traina
     That gain is the gap in Jensen's inequality, which needs no held-out rows.
     """
     codes, weights = sample.codes[:2000], sample.weights[:2000]
-    scores = np.maximum([member.log_prob(codes) for member in members], -1e4)
+    scores = np.maximum([member.log_prob(codes) for member in members], LEAST_SCORE)
     counts = np.arange(1, len(members) + 1)[:, None]
     gaps = np.logaddexp.accumulate(scores) - np.log(counts) - scores.cumsum(axis=0) / counts
     gains = np.average(gaps, axis=1, weights=weights)

@@ -2,7 +2,7 @@
 
 from .cp import CP
 from .export import TreeFactorization, describe_trees
-from .leaves import CODE, MISSING, Leaves, Positions, Ranges
+from .leaves import CODE, LEAST_MASS, MISSING, Leaves, Positions, Ranges
 from .mixture import Mixture
 from .protocol import Statistics, Tensor, Trainable, normalized
 from .tree import Tree
@@ -11,6 +11,7 @@ from .tucker import Tucker
 __all__ = [
     "CODE",
     "CP",
+    "LEAST_MASS",
     "MISSING",
     "Leaves",
     "Mixture",

@@ -13,6 +13,8 @@ from .._typing import Array
 #: The code of a missing value. Codes from 1 up are the cells of a feature.
 MISSING = 0
 CODE = np.uint16
+#: Leaves no smaller than this cannot underflow in a tensor's products, however many rows it saw.
+LEAST_MASS = 1e-14
 
 
 class Positions(NamedTuple):
