@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from helpers import curved
 from hypothesis import HealthCheck, settings
 
 from skmultiview import LowRankHistogramDensity
@@ -28,11 +29,7 @@ def decomposition(request):
 
 @pytest.fixture(scope="session")
 def curve():
-    """Three dependent continuous columns."""
-    rng = np.random.default_rng(1)
-    x = rng.normal(size=1500)
-    y = np.sin(2 * x) + 0.3 * rng.normal(size=1500)
-    return np.column_stack([x, y, np.exp(0.5 * y + 0.3 * rng.normal(size=1500))])
+    return curved(np.random.default_rng(1), 1500)
 
 
 @pytest.fixture(scope="session")

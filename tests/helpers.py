@@ -56,3 +56,10 @@ def clusters(rng, n, d=3):
     """Draw rows of three fixed, well-separated Gaussian clusters."""
     centers = np.random.default_rng(7).normal(size=(3, d)) * 3
     return centers[rng.integers(3, size=n)] + rng.normal(size=(n, d))
+
+
+def curved(rng, n):
+    """Draw three dependent continuous columns."""
+    x = rng.normal(size=n)
+    y = np.sin(2 * x) + 0.3 * rng.normal(size=n)
+    return np.column_stack([x, y, np.exp(0.5 * y + 0.3 * rng.normal(size=n))])

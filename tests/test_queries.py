@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from helpers import assert_follows, nodes
+from helpers import assert_follows, curved, nodes
 from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
@@ -112,10 +112,10 @@ def test_hdr_level(curve_model):
     assert curve_model.hdr_level(0.9) == levels[1]
 
 
-def test_intervals_cover(curve, decomposition):
-    model = Density(decomposition=decomposition).fit(curve[:1000])
-    low, high = model.quantiles(curve[1000:], 1, [0.05, 0.95]).T
-    assert 0.86 < np.mean((low <= curve[1000:, 1]) & (curve[1000:, 1] <= high)) < 0.96
+def test_intervals_cover(curve, decomposition, rng):
+    model, new = Density(decomposition=decomposition).fit(curve[:1000]), curved(rng, 10_000)
+    low, high = model.quantiles(new, 1, [0.05, 0.95]).T
+    assert 0.88 < np.mean((low <= new[:, 1]) & (new[:, 1] <= high)) < 0.96
     assert np.mean(high - low) < 1.2
 
 
