@@ -132,8 +132,11 @@ class Settings:
             bins = np.clip(1.5 * n ** (1 / 3), 2, 256)
         elif d <= 2:  # Fine enough to plot as a curve.
             bins = np.clip(12 * n ** (1 / 3), 160, 1024)
-        else:  # 252 bins and their tails keep a code within a byte.
-            bins = np.clip(12 * n ** (1 / 3), 16, np.clip(12_800 / d, 32, 252))
+        else:
+            # 252 bins and their tails keep a code within a byte. A large table resolves more,
+            # and gets them unless its codes would then pass half a gigabyte.
+            most = 512 if 2**18 < n < 2**28 / d else 252
+            bins = np.clip(12 * n ** (1 / 3), 16, np.clip(12_800 / d, 32, most))
         if self.solver == "tensorly":
             bins = min(bins, max(2 ** (16 / d), 2))
         return int(bins + 1e-9)
