@@ -95,6 +95,12 @@ def test_detector_does_not_memorise_its_outliers(rng):
     assert np.mean(DensityOutlierDetector().fit(X).predict(clusters(rng, 2000, 6)) == -1) < 0.07
 
 
+def test_a_clump_of_outliers_does_not_vouch_for_itself(rng):
+    X = np.vstack([rng.normal(size=(2000, 8)), rng.normal(2.5, 0.4, (220, 8))])
+    detector = DensityOutlierDetector().fit(X)
+    assert roc_auc_score(np.arange(2220) < 2000, detector.score_samples(X)) > 0.9
+
+
 def test_detector_ignores_units(rng):
     X = np.column_stack([clusters(rng, 1000), rng.integers(25, size=1000), rng.random(1000) < 0.02])
     X[rng.random(X.shape) < 0.1] = np.nan

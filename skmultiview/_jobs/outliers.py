@@ -26,9 +26,10 @@ class DensityOutlierDetector(OutlierMixin, DensityJob):
     """Flag the rows of lowest density, with ``IsolationForest``'s conventions.
 
     A flexible density memorises the outliers that it is fitted on. So a rank-1 density first
-    screens out the least likely training rows, and the full one is fitted on the rest.
+    screens out the least likely training rows, and the full one is fitted on the rest. A row's
+    score is the lower of the two that they give it, so a clump of outliers cannot vouch for itself.
 
-    A score is a log-density, rescaled so that the median training row has 0 and the lowest
+    Each score is a log-density, rescaled so that the median training row has 0 and the lowest
     tenth begins at -1. A row with missing cells is measured against training rows with the same
     cells hidden, of which 256 are kept for the purpose.
 
@@ -92,23 +93,23 @@ class DensityOutlierDetector(OutlierMixin, DensityJob):
         source = self._read(density, X, sample_weight)
         rows = Part(source.rows.values[:], source.rows.weights).weighted()
 
-        screen = clone(density) if isinstance(density, LowRankHistogramDensity) else self._default()
-        screen.set_params(n_components=1)._fit(source)
+        plain = clone(density) if isinstance(density, LowRankHistogramDensity) else self._default()
         references = _references(source)
-        scores = _Yardstick.of(screen, references).scores(rows.values)
+        screen = _Yardstick.of(plain.set_params(n_components=1)._fit(source), references)
+        scores = screen.scores(rows.values)
         kept = scores >= _quantile(scores, rows.weights, max(share, 0.05))
         kept |= _sole_variation(rows.values, kept)
         density._fit(replace(source, rows=Part(rows.values[kept], rows.weights[kept])))
-        yardstick, offset = _Yardstick.of(density, references), _AUTO_OFFSET
+        full, offset = _Yardstick.of(density, references), _AUTO_OFFSET
         if not automatic:
-            offset = _quantile(yardstick.scores(rows.values), rows.weights, share)
-        self._commit(source.schema, estimator_=density, offset_=offset, _yardstick=yardstick)
+            offset = _quantile(np.minimum(scores, full.scores(rows.values)), rows.weights, share)
+        self._commit(source.schema, estimator_=density, offset_=offset, _full=full, _screen=screen)
         return self
 
     def score_samples(self, X: Table) -> Array:
         """Return each row's score. The lower, the more abnormal."""
         values = self._values(X)
-        return self._yardstick.scores(values)
+        return np.minimum(self._full.scores(values), self._screen.scores(values))
 
     def decision_function(self, X: Table) -> Array:
         """Return the scores less `offset_`, which is negative for outliers."""
@@ -137,11 +138,12 @@ class DensityOutlierDetector(OutlierMixin, DensityJob):
         values = self._values(X)
         if not isinstance(self.estimator_, LowRankHistogramDensity):
             raise ValueError("feature_shares hides cells, so it needs a LowRankHistogramDensity.")
-        surprise, columns = self._yardstick.surprise, np.arange(values.shape[1])
-        without = [surprise(np.where(columns == j, np.nan, values))[0] for j in columns]
-        with np.errstate(invalid="ignore"):  # An impossible row is infinitely surprising.
-            parts = np.nan_to_num(surprise(values)[0] - np.array(without), posinf=1e300)
-        return normalized(np.maximum(parts.T, 0) * ~np.isnan(values), axis=1)
+        screened = self._screen.scores(values) < self._full.scores(values)
+        shares = np.zeros(values.shape)
+        for yardstick, rows in ((self._screen, screened), (self._full, ~screened)):
+            if rows.any():
+                shares[rows] = yardstick.shares(values[rows])
+        return shares
 
     def _default(self) -> LowRankHistogramDensity:
         return LowRankHistogramDensity(32, 24, binning="uniform", smoothing=2)
@@ -161,10 +163,17 @@ class _Yardstick:
         return cls(density, references)
 
     def scores(self, values: Array) -> Array:
-        excess, unit = self.surprise(values)
+        excess, unit = self._surprise(values)
         return -excess / unit
 
-    def surprise(self, values: Array) -> tuple[Array, Array]:
+    def shares(self, values: Array) -> Array:
+        columns = np.arange(values.shape[1])
+        without = [self._surprise(np.where(columns == j, np.nan, values))[0] for j in columns]
+        with np.errstate(invalid="ignore"):  # An impossible row is infinitely surprising.
+            parts = np.nan_to_num(self._surprise(values)[0] - np.array(without), posinf=1e300)
+        return normalized(np.maximum(parts.T, 0) * ~np.isnan(values), axis=1)
+
+    def _surprise(self, values: Array) -> tuple[Array, Array]:
         """Return how many nats each row lies below the median, and the lowest tenth does."""
         missing, which = np.isnan(values), np.zeros(len(values), int)
         levels = self._complete_levels
