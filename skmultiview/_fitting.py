@@ -2,12 +2,12 @@
 
 import operator
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial, reduce
 
 import numpy as np
 
-from ._grid import Axis, Grid, Sample, label_axis, number_axis
+from ._grid import Axis, Grid, Sample, label_axis, number_axis, rank_values
 from ._parallel import thread_map
 from ._settings import Settings, check_memory
 from ._solvers import CodedRows, Solution, solve
@@ -55,6 +55,12 @@ class Survey:
         sample = Sample.of(values, weights, counted=counted, labelled=source.schema.labelled)
         n = round(total * summary.heaviest / unit) if counted else total**2 / squares
         return cls(summary, sample, n, unit * sample.unit, summary.n_rows <= size)
+
+    def with_values(self, values: Array) -> "Survey":
+        """Return the survey of the sample alone, with other values in its rows."""
+        sample = replace(self.sample, values=values, columns=[rank_values(c) for c in values.T])
+        n = float(sample.weights.sum() * sample.unit)
+        return Survey(Summary.of(Part(values, sample.weights)), sample, n, self.unit, True)
 
 
 def _pick(lengths: list[int], size: int, rng: np.random.Generator) -> list[Array]:

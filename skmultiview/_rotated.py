@@ -1,5 +1,6 @@
 """The rotated histogram estimator."""
 
+from copy import deepcopy
 from typing import Any, Self
 
 import numpy as np
@@ -7,7 +8,7 @@ import numpy as np
 from ._base import BaseDensity
 from ._checks import generator
 from ._fitting import Survey, fit_on_grid, learn_grid
-from ._frames import Blend, fit_rotated
+from ._frames import Aligned, Blend, fit_rotated
 from ._low_rank import LowRankHistogramDensity
 from ._sources import LocalSource
 from ._table import Schema
@@ -18,7 +19,8 @@ class RotatedHistogramDensity(BaseDensity):
     """A mixture of low-rank histograms, each in its own learned frame of coordinates.
 
     Each column is warped toward a normal shape, the rows are divided softly into regions, and
-    each region is whitened and gets a small low-rank histogram. Several such mixtures are
+    each region is whitened and gets a small low-rank histogram. In one more, curved frame, each
+    column that is nearly a function of the others has that function taken out. All these are
     averaged with the default `LowRankHistogramDensity`, by weights chosen on held-out rows.
     It needs no tuning. It takes complete rows of numbers, and has no exact marginals.
 
@@ -86,15 +88,25 @@ class RotatedHistogramDensity(BaseDensity):
 
     def _fit(self, source: LocalSource) -> Self:
         rng, threads, schema = generator(self.random_state), self._threads(), source.schema
-        settings = LowRankHistogramDensity()._settings()
         _require_numbers(schema, ~schema.labelled, "categories")
         with self._progress() as tick:
             survey = Survey.of(source, rng)
             _require_numbers(schema, survey.summary.complete, "missing values (NaN)")
-            grid = learn_grid(settings, schema, survey, threads)
-            solution = fit_on_grid(settings, source, survey, grid, rng, threads, tick)
-            model = fit_rotated(grid, solution, survey.sample, rng, threads, tick)
-        n_frames = sum(len(atlas.frames) for atlas in model.atlases)
+            start = deepcopy(rng)
+
+            def fit(source: LocalSource, survey: Survey, bounds: Any = None) -> Aligned:
+                settings = LowRankHistogramDensity(bounds=bounds)._settings()
+                grid = learn_grid(settings, source.schema, survey, threads)
+                same = deepcopy(start)  # So that each fit deals the same folds.
+                solution = fit_on_grid(settings, source, survey, grid, same, threads, tick)
+                return Aligned(grid, solution)
+
+            def refit(values: Array, bounds: Any) -> Aligned:
+                numbers = LocalSource.read(values, None, None, schema.owner, threads)
+                return fit(numbers, survey.with_values(values), bounds)
+
+            model = fit_rotated(fit(source, survey), refit, survey.sample, rng, threads, tick)
+        n_frames = sum(len(atlas.frames) for atlas in model.atlases) + bool(model.flattened)
         self._commit(
             schema, _model=model, n_frames_=n_frames, aligned_weight_=float(model.weights[0])
         )

@@ -14,6 +14,7 @@ from sklearn.utils.estimator_checks import (
 )
 
 from skmultiview import LowRankHistogramDensity, RotatedHistogramDensity
+from skmultiview._frames.shears import Shears
 
 
 def ridges(rng, n):
@@ -22,10 +23,24 @@ def ridges(rng, n):
     return np.column_stack([x, rng.choice([-0.6, 1], n) * x + 0.08 * rng.normal(size=n)])
 
 
+def arc(rng, n):
+    """A thin, curved band with sharp edges."""
+    x = rng.uniform(-2, 2, n)
+    return np.column_stack([x, x**2 - 2 + rng.uniform(-0.15, 0.15, n)])
+
+
 @pytest.fixture(scope="module")
 def model():
     fitted = RotatedHistogramDensity().fit(ridges(np.random.default_rng(0), 1500))
     assert fitted.aligned_weight_ < 0.7
+    return fitted
+
+
+@pytest.fixture(scope="module")
+def sheared():
+    fitted = RotatedHistogramDensity().fit(arc(np.random.default_rng(0), 1500))
+    assert fitted._model.flattened
+    assert fitted._model.weights[1] > 0.3
     return fitted
 
 
@@ -38,7 +53,9 @@ def test_column_names_check():
     check_dataframe_column_names_consistency("RotatedHistogramDensity", RotatedHistogramDensity())
 
 
-def test_integrates_to_one_and_samples_follow(model):
+@pytest.mark.parametrize("fixture", ["model", "sheared"])
+def test_integrates_to_one_and_samples_follow(fixture, request):
+    model = request.getfixturevalue(fixture)
     axis = (np.arange(1200) + 0.5) / 100 - 6
     mesh = np.dstack(np.meshgrid(axis, axis, indexing="ij")).reshape(-1, 2)
     masses = np.exp(model.score_samples(mesh)).reshape(24, 50, 24, 50).sum(axis=(1, 3)) / 100**2
@@ -68,6 +85,38 @@ def test_atlas_matches_a_sum_over_all_regions(model):
         cells = atlas.tensor.leaves.table[atlas.tensor.leaves.offsets[:-1] + codes, own]
         total += cells.prod(axis=1) @ atlas.tensor.weights[own] * np.exp(within + volume)
     assert_allclose(np.exp(atlas.log_density(warped, np.zeros((200, 0), np.uint16))), total, 1e-4)
+
+
+def test_shears_are_undone_in_order(rng):
+    a, b = rng.normal(size=(2, 3000))
+    warped = np.column_stack([a * b, a, a**2 + b, b]) + 0.01 * rng.normal(size=(3000, 4))
+    warped = warped.astype(np.float32)
+    shears, _ = Shears.learn(warped, np.ones(3000), np.log(warped.std(axis=0)) + 1.42, rng)
+    residuals, blanked = shears.residuals(warped), warped.copy()
+    blanked[:, shears.columns] = 0
+    assert len(shears.columns) == 2
+    assert np.median(np.abs(residuals)) < 0.03
+    assert_allclose(shears.restore(blanked, residuals), warped, atol=1e-4)
+
+
+def test_a_computed_column_is_followed_closely(rng):
+    def draw(n):
+        price, area = rng.lognormal(0, 0.4, (2, n))
+        return np.column_stack([price, area, price / area * rng.normal(1, 0.002, n)])
+
+    fitted = RotatedHistogramDensity().fit(draw(2000))
+    price, area, ratio = fitted.sample(2000, 0).T
+    assert np.median(np.abs(ratio * area / price - 1)) < 0.003
+    assert np.isfinite(fitted.score_samples([[1e200, -1e200, 1], [1, 1, 5]])).all()
+
+
+def test_dates_can_be_sheared(rng):
+    start = pd.Timestamp("2020") + pd.to_timedelta(rng.uniform(0, 400, 1000), "D")
+    frame = pd.DataFrame({"start": start, "end": start + pd.to_timedelta(rng.random(1000), "D")})
+    fitted = RotatedHistogramDensity().fit(frame)
+    drawn = fitted.sample(500, 0, as_frame=True)
+    assert fitted._model.flattened
+    assert (drawn.end - drawn.start).between(pd.Timedelta(0), pd.Timedelta("1D")).mean() > 0.9
 
 
 def test_nears_the_truth_on_correlated_columns(rng):

@@ -1,6 +1,6 @@
 """Low-rank histograms in learned frames of coordinates: the model behind the rotated estimator."""
 
-from .fitting import fit_rotated
+from .fitting import Aligned, fit_rotated
 from .model import Blend
 
-__all__ = ["Blend", "fit_rotated"]
+__all__ = ["Aligned", "Blend", "fit_rotated"]

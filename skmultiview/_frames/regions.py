@@ -12,6 +12,7 @@ from .._typing import Array
 
 #: The least variance in any direction, of a warped column's 1. It gives collinear columns a width.
 _RIDGE = 1e-7
+LEAST_WIDTH = _RIDGE**0.5
 
 
 @dataclass(frozen=True, eq=False)

@@ -26,14 +26,14 @@ class Warps:
         return cls(*np.array([_best_warp(column, weights) for column in values.T]).T)
 
     def __call__(self, values: Array) -> tuple[Array, Array]:
-        """Return the warped values as float32, and each row's log-Jacobian."""
+        """Return the warped values as float32, and the log of the warp's slope at each."""
         with np.errstate(over="ignore"):
             stretched = np.arcsinh(np.clip((values - self.centers) / self.scales, -1e308, 1e308))
         size = np.abs(stretched)
         log_cosh = size + np.log1p(np.exp(-2 * size))
-        log_jacobian = -log_cosh.sum(axis=1) - np.log(self.scales * self.deviations / 2).sum()
+        log_slopes = -log_cosh - np.log(self.scales * self.deviations / 2)
         warped = (stretched - self.means) / self.deviations
-        return np.ascontiguousarray(warped, np.float32), log_jacobian
+        return np.ascontiguousarray(warped, np.float32), log_slopes
 
     def inverse(self, warped: Array) -> Array:
         return self.centers + self.scales * np.sinh(warped * self.deviations + self.means)

@@ -5,7 +5,7 @@ from .edges import Warp
 from .grid import Grid
 from .sample import Sample
 from .smoothing import Smoother, Smoothing
-from .values import Extent
+from .values import Extent, rank_values
 
 __all__ = [
     "OPEN",
@@ -18,4 +18,5 @@ __all__ = [
     "Warp",
     "label_axis",
     "number_axis",
+    "rank_values",
 ]
