@@ -23,10 +23,10 @@ def ridges(rng, n):
     return np.column_stack([x, rng.choice([-0.6, 1], n) * x + 0.08 * rng.normal(size=n)])
 
 
-def arc(rng, n):
+def band(rng, n):
     """A thin, curved band with sharp edges."""
     x = rng.uniform(-2, 2, n)
-    return np.column_stack([x, x**2 - 2 + rng.uniform(-0.15, 0.15, n)])
+    return np.column_stack([x, np.sinh(x) + rng.uniform(-0.15, 0.15, n)])
 
 
 @pytest.fixture(scope="module")
@@ -38,7 +38,7 @@ def model():
 
 @pytest.fixture(scope="module")
 def sheared():
-    fitted = RotatedHistogramDensity().fit(arc(np.random.default_rng(0), 1500))
+    fitted = RotatedHistogramDensity().fit(band(np.random.default_rng(0), 1500))
     assert fitted._model.flattened
     assert fitted._model.weights[1] > 0.3
     return fitted
