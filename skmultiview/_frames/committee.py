@@ -27,7 +27,7 @@ class Group(NamedTuple):
 
     members: list[Regions]
     reach: int
-    kept: int  #: How many of the members go into the model.
+    kept: int  #: The most members that go into the model.
 
 
 @dataclass(eq=False)

@@ -88,9 +88,10 @@ def fit_rotated(
         flattened = Flattened(second.model(shares[1]), shears, sheared)
         weights.append(shares[1])
     for group, share in zip(groups, shares[-len(groups) :], strict=True):
-        if share:
-            tasks += [(regions, group.reach) for regions in group.members[: group.kept]]
-            weights += [share / group.kept] * group.kept
+        # Each member takes as long to score, however small its share of the blend.
+        members = group.members[: math.ceil(share * group.kept)]
+        tasks += [(regions, group.reach) for regions in members]
+        weights += [share / len(members) for _ in members]
     atlases = tuple(thread_map(lambda task: committee.finish(*task), tasks, threads))
     return Blend(aligned.model(shares[0]), flattened, atlases, np.array(weights), warps, rotated)
 
