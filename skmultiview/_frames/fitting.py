@@ -14,7 +14,7 @@ from .._solvers import Solution, average
 from .._typing import Array
 from .atlas import Rows
 from .committee import MAX_FEATURES, WORTHWHILE, Committee
-from .model import Blend, Flattened
+from .model import Blend, Flattened, encode_upright
 from .shears import Shears
 from .warps import Warps
 
@@ -68,11 +68,8 @@ def fit_rotated(
         second = refit(flat, _bounds(flat, sheared))
         scores.append(second.held_out_scores(flat[held]) + shears.log_jacobian(log_slopes[held]))
 
-    codes, within_cells = grid.encode(np.where(rotated, np.nan, sample.values))
-    codes, upright_axes = (
-        codes.compress(~rotated, axis=1),
-        [grid.axes[j] for j in np.flatnonzero(~rotated)],
-    )
+    codes, within_cells = encode_upright(grid, rotated, sample.values)
+    upright_axes = [grid.axes[j] for j in np.flatnonzero(~rotated)]
     levels = [_normal_scores(*both, rng) for both in zip(upright_axes, codes.T, strict=True)]
     placed = np.column_stack([warped, *levels]).astype(np.float32)
     rows = Rows(warped, placed, codes, sample.weights.astype(np.float32))

@@ -4,12 +4,19 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from .._grid import Grid
 from .._model import Model
 from .._parallel import blocks, seeded_map
 from .._typing import Array
 from .atlas import Atlas
 from .shears import Shears
 from .warps import Warps
+
+
+def encode_upright(grid: Grid, rotated: Array, values: Array) -> tuple[Array, Array]:
+    """Return the codes of the columns that are not rotated, and the log-density in their cells."""
+    codes, within_cells = grid.encode(np.where(rotated, np.nan, values))
+    return codes.compress(~rotated, axis=1), within_cells
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,8 +62,8 @@ class Blend:
         if self.warps is None:
             return scores
         warped, log_slopes = self.warps(values[:, self.rotated])
-        codes, log_scale = self.aligned.grid.encode(np.where(self.rotated, np.nan, values))
-        upright, parts = codes.compress(~self.rotated, axis=1), [scores]
+        upright, log_scale = encode_upright(self.aligned.grid, self.rotated, values)
+        parts = [scores]
         if self.flattened:
             parts.append(self.flattened.log_density(values, warped, log_slopes))
         log_scale += log_slopes.sum(axis=1)

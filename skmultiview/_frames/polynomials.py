@@ -32,7 +32,8 @@ class Regression:
         #: Each term after the constant is an earlier term times a column.
         self.steps = np.array([(index[term[:-1]], term[-1]) for term in terms[1:]], np.uint32)
         self._involves = np.array([[j in term for j in range(d)] for term in terms])
-        self._targets, self._basis = values[few].astype(float), _basis(values[few], self.steps)
+        #: The constant, then the columns themselves, then their products.
+        self._basis = _basis(values[few], self.steps)
         scaled = self._basis * np.sqrt(self.weights)[:, None]
         self._gram = scaled.T @ scaled
 
@@ -42,16 +43,15 @@ class Regression:
         if 2 * used.sum() > len(self._basis):
             return np.inf
         root = _root(self._gram[np.ix_(used, used)])
-        # The terms after the constant are the columns themselves.
         coefficients[used] = linalg.cho_solve((root, False), self._gram[used, 1 + columns[-1]])
-        errors = np.abs(self._targets[:, columns[-1]] - self._basis @ coefficients)
+        errors = np.abs(self._basis[:, 1 + columns[-1]] - self._basis @ coefficients)
         spread = np.average(errors, weights=self.weights) / (1 - used.sum() / len(errors))
         return math.log(spread + LEAST_WIDTH) + _BELL
 
     def robust_fit(self, columns: list[int]) -> tuple[Array, Array]:
         """Return coefficients that outliers barely sway, and each row's leverage."""
         used, coefficients = self._usable(columns), np.zeros(len(self._gram))
-        basis, target, trust = self._basis[:, used], self._targets[:, columns[-1]], self.weights
+        basis, target, trust = self._basis[:, used], self._basis[:, 1 + columns[-1]], self.weights
         for _ in range(3):
             scaled = basis * np.sqrt(trust)[:, None]
             root = _root(scaled.T @ scaled)

@@ -81,8 +81,8 @@ class Search:
                 1 if level.rank >= _MERGE_LIMIT else 2
             ):
                 break
-        if level.is_cp and self.judge.choose(levels).rank <= _MERGE_LIMIT // 2:
-            ceiling = max(2 * self.judge.choose(levels).rank, 8)
+        if level.is_cp and (chosen := self.judge.choose(levels).rank) <= _MERGE_LIMIT // 2:
+            ceiling = max(2 * chosen, 8)
             level = [candidate for candidate in levels if candidate.rank <= ceiling][-1]
             while level.rank >= max(self.judge.choose(levels).rank, 2):
                 levels.append(level := self._shrink(level, 1, members(1)))
