@@ -4,10 +4,12 @@ from importlib import import_module
 from types import ModuleType
 
 from . import datasets, theory
-from ._jobs import DensityClassifier, DensityImputer, DensityOutlierDetector
-from ._low_rank import LowRankHistogramDensity
-from ._rotated import RotatedHistogramDensity
-from ._tensors import TreeFactorization
+from ._estimators.classifier import DensityClassifier
+from ._estimators.imputer import DensityImputer
+from ._estimators.low_rank import LowRankHistogramDensity
+from ._estimators.outliers import DensityOutlierDetector
+from ._estimators.rotated import RotatedHistogramDensity
+from ._model import TreeFactorization
 
 __version__ = "0.1.0"
 

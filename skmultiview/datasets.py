@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from ._checks import check_count, check_positive, generator
-from ._parallel import map_rows
-from ._typing import Array
+from ._utils.checks import check_count, check_positive, generator
+from ._utils.parallel import map_rows
+from ._utils.typing import Array
 from .theory._spectrum import NLSpectrum, spectrum_of
 
 __all__ = ["MultiviewDensity", "l1_distance", "make_multiview", "make_nl_class"]

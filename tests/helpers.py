@@ -3,7 +3,7 @@
 import numpy as np
 from scipy import stats
 
-from skmultiview._tensors import CP, Mixture, Tree
+from skmultiview._model import CP, Mixture, Tree
 
 
 def dense(tensor):

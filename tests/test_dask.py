@@ -13,7 +13,7 @@ from helpers import clusters
 from numpy.testing import assert_allclose, assert_array_equal
 
 from skmultiview import LowRankHistogramDensity as Density
-from skmultiview._dask import DaskRows
+from skmultiview._fit.dask import DaskRows
 
 N = 90_000  # More than the sample, so that the workers have rows to pass over.
 

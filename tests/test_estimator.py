@@ -22,7 +22,7 @@ from sklearn.utils.estimator_checks import (
 )
 
 from skmultiview import LowRankHistogramDensity as Density
-from skmultiview._solvers import EM
+from skmultiview._fit import EM
 
 SOLVERS = [(kind, solver) for kind in ("cp", "tucker") for solver in ("em", "tensorly", "auto")]
 

@@ -10,9 +10,9 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 from scipy.special import logsumexp
 
-from skmultiview._solvers.growth import split
-from skmultiview._solvers.tuning import swapped_log_probs
-from skmultiview._tensors import (
+from skmultiview._fit.growth import split
+from skmultiview._fit.tuning import swapped_log_probs
+from skmultiview._model import (
     CODE,
     CP,
     Leaves,

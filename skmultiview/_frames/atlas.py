@@ -10,9 +10,9 @@ import numpy as np
 from scipy.special import stdtr
 
 from .._grid import Axis, Grid, Smoothing, Warp
-from .._parallel import blocks, kernel
-from .._tensors import CODE, CP, Leaves, normalized
-from .._typing import Array
+from .._model import CODE, CP, Leaves, normalized
+from .._utils.parallel import blocks, kernel
+from .._utils.typing import Array
 from .regions import Frames, Regions, project
 
 #: A histogram's components start at these scales and weights, so that they can have heavy tails.

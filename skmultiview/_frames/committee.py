@@ -6,10 +6,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from .._fit import divide, pool
 from .._grid import Axis
-from .._parallel import thread_map
-from .._solvers import divide, pool
-from .._typing import Array
+from .._utils.parallel import thread_map
+from .._utils.typing import Array
 from .atlas import Atlas, Rows
 from .regions import Regions
 

@@ -7,11 +7,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.special import ndtri, xlogy
 
+from .._fit import Solution, average
 from .._grid import Axis, Grid, Sample
-from .._model import Model
-from .._parallel import thread_map
-from .._solvers import Solution, average
-from .._typing import Array
+from .._model.density import Model
+from .._utils.parallel import thread_map
+from .._utils.typing import Array
 from .atlas import Rows
 from .committee import MAX_FEATURES, WORTHWHILE, Committee
 from .model import Blend, Flattened, encode_upright

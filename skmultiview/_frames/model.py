@@ -5,9 +5,9 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from .._grid import Grid
-from .._model import Model
-from .._parallel import blocks, seeded_map
-from .._typing import Array
+from .._model.density import Model
+from .._utils.parallel import blocks, seeded_map
+from .._utils.typing import Array
 from .atlas import Atlas
 from .shears import Shears
 from .warps import Warps

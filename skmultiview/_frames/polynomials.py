@@ -6,8 +6,8 @@ from itertools import combinations_with_replacement
 import numpy as np
 from scipy import linalg
 
-from .._parallel import kernel
-from .._typing import Array
+from .._utils.parallel import kernel
+from .._utils.typing import Array
 from .regions import LEAST_WIDTH
 
 _MAX_TERMS = 1024

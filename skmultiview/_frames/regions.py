@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from .._parallel import kernel, summing_kernel
-from .._typing import Array
+from .._utils.parallel import kernel, summing_kernel
+from .._utils.typing import Array
 
 #: The least variance in any direction, of a warped column's 1. It gives collinear columns a width.
 _RIDGE = 1e-7

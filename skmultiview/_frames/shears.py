@@ -8,8 +8,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from .._parallel import summing_kernel
-from .._typing import Array
+from .._utils.parallel import summing_kernel
+from .._utils.typing import Array
 from .polynomials import Regression, fill_terms
 from .regions import LEAST_WIDTH
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from .._grid import Warp
-from .._typing import Array
+from .._utils.typing import Array
 
 
 @dataclass(frozen=True, eq=False)

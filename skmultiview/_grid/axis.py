@@ -4,7 +4,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from .._typing import Array
+from .._utils.typing import Array
 from .edges import Warp, adaptive_edges
 from .smoothing import marginal_shape
 from .values import MAX_WHOLE_STEP, Extent, point_masses, rounding_step

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import xlogy
 
-from .._typing import Array
+from .._utils.typing import Array
 
 #: Candidate edges for each edge that is kept.
 _CANDIDATES = 6

@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._parallel import kernel
-from .._tensors import CODE, MISSING, Positions, Ranges
-from .._typing import Array
+from .._model import CODE, MISSING, Positions, Ranges
+from .._utils.parallel import kernel
+from .._utils.typing import Array
 from .axis import TAIL_SHAPE, Axis
 from .smoothing import Smoother
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from .._typing import Array
+from .._utils.typing import Array
 from .values import rank_values, rounding_step
 
 

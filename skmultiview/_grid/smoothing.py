@@ -11,9 +11,9 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import xlogy
 
-from .._parallel import kernel
-from .._tensors import LEAST_MASS, Leaves
-from .._typing import Array
+from .._model import LEAST_MASS, Leaves
+from .._utils.parallel import kernel
+from .._utils.typing import Array
 
 #: The rule of thumb: a kernel's deviation is this times a component's, over count ** (1 / 5).
 _RULE_OF_THUMB = 1.4

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from .._typing import Array
+from .._utils.typing import Array
 
 #: Whole numbers that are all multiples of a larger step than this only changed units.
 MAX_WHOLE_STEP = 1e6

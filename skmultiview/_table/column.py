@@ -13,7 +13,7 @@ from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
-from .._typing import Array
+from .._utils.typing import Array
 from .reading import RawColumn, is_missing, objects
 
 Kind: TypeAlias = Literal["numbers", "labels", "booleans", "dates", "durations", "nothing"]

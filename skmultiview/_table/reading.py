@@ -9,7 +9,7 @@ import numpy as np
 from narwhals.dependencies import is_into_dataframe
 from scipy import sparse
 
-from .._typing import Array, Table
+from .._utils.typing import Array, Table
 
 
 @dataclass(frozen=True, eq=False)

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 from narwhals.dependencies import is_pandas_series
 
-from .._checks import check_weights
-from .._typing import Array, Table
+from .._utils.checks import check_weights
+from .._utils.typing import Array, Table
 from .column import Column
 from .reading import RawTable, as_array, is_frame, numeric_view, objects, read
 

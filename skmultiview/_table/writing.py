@@ -10,7 +10,7 @@ import narwhals.stable.v2 as nw
 import numpy as np
 from narwhals.dtypes import DType
 
-from .._typing import Array, Table
+from .._utils.typing import Array, Table
 from .column import Column
 from .reading import RawColumn, as_array, is_frame, objects, read
 

@@ -5,9 +5,9 @@ from typing import Any, Self
 import matplotlib.pyplot as plt
 import numpy as np
 
-from .._checks import check_count
-from .._tensors import CP
-from .._typing import Array
+from .._model import CP
+from .._utils.checks import check_count
+from .._utils.typing import Array
 from ..theory import NLSpectrum, nl_spectrum
 from ._scale import Scale, positions
 

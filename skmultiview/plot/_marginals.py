@@ -7,8 +7,8 @@ import numpy as np
 from matplotlib.colors import BoundaryNorm, ListedColormap, to_rgba
 from matplotlib.patches import Patch
 
-from .._checks import check_levels
-from .._typing import Array, Table
+from .._utils.checks import check_levels
+from .._utils.typing import Array, Table
 from ._scale import Scale, positions
 
 

@@ -7,9 +7,9 @@ import numpy as np
 from matplotlib import dates, ticker
 from sklearn.utils.validation import check_is_fitted
 
-from .._low_rank import LowRankHistogramDensity
+from .._estimators.low_rank import LowRankHistogramDensity
 from .._table import Column
-from .._typing import Array
+from .._utils.typing import Array
 
 _MAX_LABELS = 30
 

@@ -4,7 +4,7 @@ The paper's estimator is an intractable search over all low-rank histograms. Its
 describe that estimator, and are no guarantee for a fit by tensorly or EM.
 """
 
-from .._schedule import schedule
+from .._fit.schedule import schedule
 from ._bounds import (
     BestSize,
     class_bias_bound,

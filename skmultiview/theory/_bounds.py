@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._checks import check_count, check_option, check_positive
-from .._typing import Array
+from .._utils.checks import check_count, check_option, check_positive
+from .._utils.typing import Array
 
 _MAX_SAMPLE_SIZE = 10**100
 

@@ -7,9 +7,9 @@ import numpy as np
 from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
-from .._low_rank import LowRankHistogramDensity
-from .._tensors import CP, Tensor, Tree, Tucker
-from .._typing import Array, Table
+from .._estimators.low_rank import LowRankHistogramDensity
+from .._model import CP, Tensor, Tree, Tucker
+from .._utils.typing import Array, Table
 
 
 def squared_norm(model: LowRankHistogramDensity) -> float:

@@ -10,9 +10,9 @@ from sklearn.utils import Tags, get_tags
 from sklearn.utils.parallel import Parallel, delayed
 from sklearn.utils.validation import check_is_fitted
 
-from .._checks import check_count, check_positive, check_weights, generator
 from .._table import as_array, is_frame
-from .._typing import Array, Table
+from .._utils.checks import check_count, check_positive, check_weights, generator
+from .._utils.typing import Array, Table
 
 
 class MinimumDistanceSearch(MetaEstimatorMixin, BaseEstimator):

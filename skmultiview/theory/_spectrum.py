@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
-from .._tensors import CP
-from .._typing import Array
+from .._model import CP
+from .._utils.typing import Array
 
 _EXPONENT_RANGE = (0.01, 10.0)
 

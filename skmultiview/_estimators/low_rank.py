@@ -1,0 +1,295 @@
+"""The low-rank histogram estimator."""
+
+import warnings
+from dataclasses import fields, replace
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import clone
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils import Tags
+
+from .._fit import to_tensorly
+from .._fit.fitting import Survey, fit_on_grid, learn_grid
+from .._fit.online import Online, WarmUp
+from .._fit.settings import Settings
+from .._grid import Grid
+from .._model import CP, Tucker, describe_trees
+from .._model.density import Model
+from .._table import Schema, is_dask
+from .._table.sources import LocalSource, Part, Source
+from .._utils.checks import generator
+from .._utils.typing import Table
+from .queries import Queries
+
+
+class LowRankHistogramDensity(Queries):
+    """Density estimation with a low-rank histogram.
+
+    Each feature is cut into b bins, and the probabilities of the grid's cells form a
+    non-negative tensor of rank k. It has about ``b * d * k`` parameters in place of ``b ** d``,
+    and its marginals, conditionals and box probabilities are exact. Columns may hold numbers,
+    labels, booleans, dates or durations, with missing values anywhere.
+
+    Parameters
+    ----------
+    n_components : int, "auto" or "schedule", default="auto"
+        The rank k; for Tucker, also one for each feature. ``"auto"`` chooses it on held-out
+        rows and may average several fits. ``"schedule"`` follows `~skmultiview.theory.schedule`.
+    n_bins : int, list of int, "auto" or "schedule", default="auto"
+        The bins b over each feature's range or bounds. An open side adds a tail beyond them.
+        Adaptive binning uses fewer on a column with few distinct values, and a category
+        has one for each label.
+    decomposition : {"cp", "tucker", "tree"}, default="cp"
+        CP is a mixture of k products. Tucker gives each feature k histograms of its own and
+        mixes them by a core of ``k ** d`` cells. ``"tree"`` factors that core along a tree.
+    solver : {"auto", "tensorly", "em"}, default="auto"
+        ``"tensorly"`` factorises the dense binned tensor by least squares. ``"em"`` maximises
+        the likelihood and never forms that tensor. ``"auto"`` starts EM from tensorly's
+        factorisation wherever a coarse grid is small, and uses EM alone elsewhere.
+    binning : {"adaptive", "uniform"}, default="adaptive"
+        Adaptive edges follow each column's shape, rounding step and point masses.
+    bounds : (low, high), list of such pairs or dict of them, default=None
+        The support, for all numeric features or for each. None leaves a side open.
+    smoothing : float or "auto", default="auto"
+        A unit-free multiple of a rule-of-thumb kernel width; 0.25 to 4 is a sensible grid.
+        At 0 there is no smoothing, and no mass for tails or unseen labels.
+    alpha, beta : float, default=1.0
+        The exponents that ``"schedule"`` uses.
+    categorical_features : "from_dtype" or list, default="from_dtype"
+        Names, positions or a boolean mask of further columns to treat as categories.
+    max_iter : int, default=200
+        The most passes over all rows, or iterations of tensorly's solver.
+    tol : float, default=1e-3
+        EM stops once a pass changes the mean log-likelihood by less than this. tensorly stops at
+        a tenth of it, in relative error. At 0 all ``max_iter`` passes run.
+    n_init : int, default=1
+        With a given rank, the least number of starts, of which the best is kept.
+    n_jobs : int, default=None
+        Threads. None uses the cores that the process may use. Results do not depend on it.
+    random_state : int, RandomState, Generator or None, default=0
+        The seed of `fit`.
+    verbose : int, default=0
+        Whether to show a progress bar.
+
+    Attributes
+    ----------
+    factorization_ : CPTensor, TuckerTensor or TreeFactorization
+        The bins' probabilities. They sum to 1 less the share of tails and unseen labels.
+    bin_edges_ : list of ndarray
+        Each feature's edges: in days for dates and durations, and around the indices
+        into `categories_` for labels.
+    categories_ : list of ndarray or None
+        Each feature's labels, or None where it has none.
+    n_components_ : int or tuple of int
+        The rank; for Tucker, each feature's.
+    n_bins_ : ndarray of shape (n_features,)
+        Each feature's bin count.
+    smoothing_ : float
+        The multiple of the rule-of-thumb width that all features share. Under ``"auto"``, a
+        feature may have a further multiple of its own.
+    solver_ : {"tensorly", "em", "tensorly+em"}
+        The solvers that ran.
+    n_iter_ : int
+        The passes over all rows, after the start was chosen.
+    converged_ : bool
+        Whether the fit ended before ``max_iter`` cut it short.
+    n_features_in_ : int
+        The number of features.
+    feature_names_in_ : ndarray of shape (n_features,)
+        Their names, if all are strings.
+
+    See Also
+    --------
+    RotatedHistogramDensity : More accurate on correlated numbers, without exact marginals.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> from skmultiview import LowRankHistogramDensity
+    >>> X = load_iris().data
+    >>> model = LowRankHistogramDensity().fit(X)
+    >>> model.score_samples(X).shape
+    (150,)
+    >>> model.conditional({2: 1.5}).sample(5).shape
+    (5, 3)
+    """
+
+    _online: Online | None
+    _warm_up: WarmUp | None
+
+    def __init__(
+        self,
+        n_components: Any = "auto",
+        n_bins: Any = "auto",
+        *,
+        decomposition: str = "cp",
+        solver: str = "auto",
+        binning: str = "adaptive",
+        bounds: Any = None,
+        smoothing: float | str = "auto",
+        alpha: float = 1.0,
+        beta: float = 1.0,
+        categorical_features: Any = "from_dtype",
+        max_iter: int = 200,
+        tol: float = 1e-3,
+        n_init: int = 1,
+        n_jobs: int | None = None,
+        random_state: Any = 0,
+        verbose: int = 0,
+    ) -> None:
+        self.n_components = n_components
+        self.n_bins = n_bins
+        self.decomposition = decomposition
+        self.solver = solver
+        self.binning = binning
+        self.bounds = bounds
+        self.smoothing = smoothing
+        self.alpha = alpha
+        self.beta = beta
+        self.categorical_features = categorical_features
+        self.max_iter = max_iter
+        self.tol = tol
+        self.n_init = n_init
+        self.n_jobs = n_jobs
+        self.random_state = random_state
+        self.verbose = verbose
+
+    def fit(self, X: Table, y: None = None, sample_weight: Any = None) -> Self:
+        """Fit the density.
+
+        Parameters
+        ----------
+        X : frame, array-like or Dask collection of shape (n_samples, n_features)
+            The rows. A memory-mapped array is read block by block.
+        y : None
+            Ignored.
+        sample_weight : array-like of shape (n_samples,), default=None
+            Only their ratios matter, and a zero drops the row. Whole multiples of the
+            smallest act as repeated rows.
+
+        Returns
+        -------
+        LowRankHistogramDensity
+            The estimator itself.
+        """
+        self._settings()  # Refuse bad parameters before reading any rows.
+        return self._fit(self._read(X, sample_weight))
+
+    def partial_fit(self, X: Table, y: None = None, sample_weight: Any = None) -> Self:
+        """Update the density with a batch of rows, by online EM.
+
+        A stream's first rows, at most 65,536, wait in a buffer of fixed size and are fitted
+        afresh as they grow by a tenth, which settles the grid, the rank and the smoothing.
+        After that, or after `fit`, each batch is seen once. New values and labels get new bins.
+
+        Parameters
+        ----------
+        X : frame or array-like of shape (n_samples, n_features)
+            The batch.
+        y : None
+            Ignored.
+        sample_weight : array-like of shape (n_samples,), default=None
+            The rows' weights, on the same scale in every batch.
+
+        Returns
+        -------
+        LowRankHistogramDensity
+            The estimator itself.
+        """
+        settings, fitted = self._settings(), self.__sklearn_is_fitted__()
+        if is_dask(X):
+            raise TypeError("partial_fit takes batches in memory. Pass a Dask collection to fit.")
+        if fitted and self._online is None:
+            raise ValueError("A marginal or conditional cannot be updated. Update its parent.")
+        if fitted:
+            schema = self._schema.extended(X, sample_weight)
+            source = LocalSource.conforming(X, sample_weight, schema, self._threads())
+        else:
+            source = self._read(X, sample_weight)
+        batch = Part(source.rows.values[:], source.rows.weights).weighted()
+        source.schema.refuse_infinity(batch.values)
+        if fitted and not len(batch.values):
+            return self
+        warm_up = self._warm_up if fitted else WarmUp.empty(batch.values.shape[1])
+        warm_up, due = warm_up.plus(batch) if warm_up else (None, None)
+        if due:
+            return self._fit(replace(source, rows=due), warm_up=warm_up)
+        assert self._online is not None
+        online, model = self._online.absorb(self._model, replace(source, rows=batch), settings)
+        self._publish(source.schema, model, _online=online, _warm_up=warm_up, n_iter_=1)
+        return self
+
+    @property
+    def factorization_(self) -> Any:
+        """The bins' probabilities, as a new object on each access."""
+        self._check_fitted()
+        tensor = self._model.tensor
+        return to_tensorly(tensor) if isinstance(tensor, CP | Tucker) else describe_trees(tensor)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = self.solver != "tensorly"
+        return tags
+
+    def _settings(self) -> Settings:
+        return Settings(**{field.name: getattr(self, field.name) for field in fields(Settings)})
+
+    def _read(self, X: Table, sample_weight: Any) -> Any:
+        arguments = X, sample_weight, self.categorical_features, type(self).__name__
+        if is_dask(X):
+            from .._table.dask import DaskSource
+
+            return DaskSource.read(*arguments)
+        return LocalSource.read(*arguments, self._threads())
+
+    def _fit(self, source: Source, grid: Grid | None = None, warm_up: WarmUp | None = None) -> Self:
+        """Fit the source's rows, on a given grid or on one of their own."""
+        settings, rng, threads = self._settings(), generator(self.random_state), self._threads()
+        with self._progress() as tick:
+            survey = Survey.of(source, rng)
+            settings.recipe(survey.n, len(source.schema.columns))  # Refuse before the work.
+            grid = grid or learn_grid(settings, source.schema, survey, threads)
+            solution = fit_on_grid(settings, source, survey, grid, rng, threads, tick)
+        if settings.tol and not solution.converged:
+            message = f"No convergence after {settings.max_iter} passes. Raise max_iter or tol."
+            warnings.warn(message, ConvergenceWarning, stacklevel=3)
+        self._publish(
+            source.schema,
+            Model(grid, solution.tensor),
+            _online=Online.of(solution.smoothing, survey.unit, solution.fits),
+            _warm_up=warm_up,
+            smoothing_=solution.smoothing.width,
+            solver_=solution.solver,
+            n_iter_=solution.n_iter,
+            converged_=solution.converged,
+        )
+        return self
+
+    def _publish(self, schema: Schema, model: Model, **attributes: Any) -> None:
+        self._commit(
+            schema,
+            _model=model,
+            bin_edges_=[axis.edges.copy() for axis in model.grid.axes],
+            categories_=[c.labels.copy() if c.has_labels else None for c in schema.columns],
+            n_bins_=np.array([axis.n_bins for axis in model.grid.axes]),
+            n_components_=model.tensor.rank,
+            **attributes,
+        )
+
+    def _derived(self, model: Model, keep: list[int]) -> Self:
+        """Return a fitted estimator of some features, whose parameters suit those features."""
+        derived, schema = clone(self), self._schema.select(keep)
+        for name in ("n_components", "n_bins"):
+            if np.ndim(sizes := getattr(self, name)):
+                setattr(derived, name, [sizes[j] for j in keep])
+        if self.bounds is not None:
+            pairs = self._settings().pairs(self._schema)
+            derived.bounds = {name: pairs[j] for name, j in zip(schema.names, keep, strict=True)}
+        if np.ndim(self.categorical_features):
+            derived.categorical_features = [column.declared for column in schema.columns]
+        report = {
+            name: getattr(self, name) for name in ("smoothing_", "solver_", "n_iter_", "converged_")
+        }
+        derived._publish(schema, model, _online=None, _warm_up=None, **report)
+        return derived

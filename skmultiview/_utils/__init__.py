@@ -1,0 +1,1 @@
+"""Kernels, threads, argument checks and types, which every other folder may use."""

@@ -1,0 +1,64 @@
+"""Checks of the arguments that several estimators and functions share."""
+
+from collections.abc import Collection
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+from sklearn.utils import check_random_state
+
+from .typing import Array
+
+
+def is_count(value: Any, least: int = 1) -> bool:
+    return isinstance(value, Integral) and not isinstance(value, bool) and int(value) >= least
+
+
+def check_count(value: Any, name: str, least: int = 1) -> int:
+    if not is_count(value, least):
+        raise ValueError(f"{name} must be an integer of at least {least}. Got {value!r}.")
+    return int(value)
+
+
+def check_positive(value: Any, name: str, *, or_zero: bool = False) -> Any:
+    is_number = isinstance(value, Real) and not isinstance(value, bool)
+    if not (is_number and (0 < value < np.inf or (or_zero and value == 0))):
+        sign = "non-negative" if or_zero else "positive"
+        raise ValueError(f"{name} must be a finite {sign} number. Got {value!r}.")
+    return value
+
+
+def check_option(value: Any, name: str, options: Collection[str]) -> str:
+    if not (isinstance(value, str) and value in options):
+        raise ValueError(f"{name} must be one of {', '.join(map(repr, options))}. Got {value!r}.")
+    return value
+
+
+def check_levels(levels: Any, name: str) -> Array:
+    """Return probabilities as a 1-D array."""
+    array = np.array(levels, float, ndmin=1)
+    if array.ndim != 1 or not ((array >= 0) & (array <= 1)).all():
+        raise ValueError(f"{name} must be a number or a list of numbers in [0, 1]. Got {levels!r}.")
+    return array
+
+
+def check_weights(sample_weight: Any, n_rows: int) -> Array:
+    """Return one finite, non-negative weight a row."""
+    weights = np.asarray(1.0 if sample_weight is None else sample_weight, float)
+    if weights.ndim and weights.shape != (n_rows,):
+        raise ValueError(f"sample_weight has shape {weights.shape}, but X has {n_rows} rows.")
+    if not (np.isfinite(weights) & (weights >= 0)).all():
+        raise ValueError("sample_weight must be finite and non-negative.")
+    return np.broadcast_to(weights, n_rows)
+
+
+def generator(random_state: Any) -> np.random.Generator:
+    """Accept what scikit-learn does, and NumPy's generators."""
+    if is_count(random_state, 0) or isinstance(random_state, np.random.Generator):
+        return np.random.default_rng(random_state)
+    if random_state is not None and not isinstance(random_state, np.random.RandomState):
+        raise ValueError(
+            "random_state must be None, a non-negative integer, or a NumPy generator. "
+            f"Got {random_state!r}."
+        )
+    return np.random.default_rng(check_random_state(random_state).randint(2**31, size=4))
