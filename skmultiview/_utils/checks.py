@@ -1,5 +1,6 @@
 """Checks of the arguments that several estimators and functions share."""
 
+import hashlib
 from collections.abc import Collection
 from numbers import Integral, Real
 from typing import Any
@@ -52,6 +53,12 @@ def check_weights(sample_weight: Any, n_rows: int) -> Array:
     return np.broadcast_to(weights, n_rows)
 
 
+def weighted_total(scores: Array, sample_weight: Any) -> float:
+    """Return a weighted sum, to which a row of no weight adds nothing even if it scores -inf."""
+    weights = check_weights(sample_weight, len(scores))
+    return float(np.sum(np.where(weights > 0, scores, 0) * weights))
+
+
 def generator(random_state: Any) -> np.random.Generator:
     """Accept what scikit-learn does, and NumPy's generators."""
     if is_count(random_state, 0) or isinstance(random_state, np.random.Generator):
@@ -62,3 +69,13 @@ def generator(random_state: Any) -> np.random.Generator:
             f"Got {random_state!r}."
         )
     return np.random.default_rng(check_random_state(random_state).randint(2**31, size=4))
+
+
+def generator_for_rows(random_state: Any, values: Array) -> np.random.Generator:
+    """Mix the rows into an integer seed, so that calls on different rows draw independently."""
+    if not is_count(random_state, 0):
+        return generator(random_state)
+    # Equal values must have equal bits, which NaN and zero need not.
+    canonical = np.where(np.isnan(values), np.nan, np.asarray(values, float) + 0.0)
+    digest = hashlib.sha256(canonical.astype("<f8", copy=False).tobytes()).digest()
+    return np.random.default_rng([int(random_state), int.from_bytes(digest)])

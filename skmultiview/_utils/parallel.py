@@ -1,6 +1,7 @@
 """Compiled kernels, and the threads that run them over blocks of rows."""
 
-import os
+import multiprocessing.dummy
+import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
@@ -9,6 +10,7 @@ from typing import Any, TypeVar
 import joblib
 import numba
 import numpy as np
+from threadpoolctl import ThreadpoolController
 
 from .typing import Array
 
@@ -16,6 +18,7 @@ T = TypeVar("T")
 R = TypeVar("R")
 
 _cpu_count = cache(joblib.cpu_count)
+_native_pools = cache(ThreadpoolController)  # Finding the libraries takes milliseconds.
 
 
 def kernel(function: Callable[..., Any], **options: Any) -> Callable[..., Any]:
@@ -33,11 +36,21 @@ def summing_kernel(function: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def thread_count(n_jobs: int | None) -> int:
-    """Resolve ``n_jobs``. joblib tells its workers their share through OMP_NUM_THREADS."""
+    """Resolve ``n_jobs``. None takes this caller's share of the cores."""
     if n_jobs is not None:
         return n_jobs if n_jobs > 0 else max(_cpu_count() + 1 + n_jobs, 1)
-    share = os.environ.get("OMP_NUM_THREADS", "")
-    return max(int(share), 1) if share.isdigit() else _cpu_count()
+    # BLAS and OpenMP follow threadpool_limits and the environment that a worker started with.
+    # The present environment is no guide: Dask leaves its workers' settings behind in it.
+    limits = [pool.num_threads for pool in _native_pools().lib_controllers]
+    return max(min(_cpu_count() // _sibling_threads(), max(limits, default=_cpu_count())), 1)
+
+
+def _sibling_threads() -> int:
+    """Count the threads of the pool, such as joblib's, that the caller runs in."""
+    worker = multiprocessing.dummy.Process
+    if not isinstance(threading.current_thread(), worker):
+        return 1
+    return sum(isinstance(thread, worker) for thread in threading.enumerate())
 
 
 def blocks(n_rows: int, size: int) -> list[slice]:
@@ -81,5 +94,7 @@ def seeded_map(
     threads: int,
 ) -> None:
     """Give each block its own stream of random numbers, whichever thread runs it."""
-    streams = rng.spawn(len(parts)) if len(parts) > 1 else [rng]
+    streams = [rng]
+    if len(parts) > 1:  # The generator's own spawn ignores its state, and some have none.
+        streams = np.random.default_rng(rng.integers(2**63, size=4)).spawn(len(parts))
     thread_map(lambda task: run(*task), list(zip(parts, streams, strict=True)), threads)
