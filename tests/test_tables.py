@@ -15,6 +15,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from skmultiview import LowRankHistogramDensity as Density
 
+pytestmark = pytest.mark.filterwarnings("ignore:X does not have valid feature names")
+
 SIZES = ["small", "medium", "large"]
 
 
@@ -139,16 +141,6 @@ def test_renamed_and_unseen_labels(shop):
     masses = np.exp(model.marginal("town").score_samples([["Oslo"], ["Rome"], ["Lima"], ["Bern"]]))
     assert masses.sum() == pytest.approx(1, abs=1e-6)
     assert 0 < masses[-1] < 0.002
-
-
-def test_an_id_column(rng):
-    frame = pd.DataFrame({"id": [f"u{i}" for i in range(20_000)], "x": rng.normal(size=20_000)})
-    model = Density().fit(frame)
-    assert model.n_bins_[0] <= 64
-    assert np.exp(model.marginal("id").score_samples(frame[["id"]])).sum() == pytest.approx(
-        1, abs=1e-3
-    )
-    assert model.sample(1000, 0, as_frame=True)["id"].nunique() > 950
 
 
 def test_marked_columns_of_an_array(rng):

@@ -1,7 +1,7 @@
 """Users' containers, taken apart into NumPy columns."""
 
 from collections.abc import Hashable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import narwhals.stable.v2 as nw
@@ -10,18 +10,21 @@ from narwhals.dependencies import is_into_dataframe
 from scipy import sparse
 
 from .._utils.typing import Array, Table
+from .cells import Dtype, RawColumn, objects
+from .frames import frame_library
 
-
-@dataclass(frozen=True, eq=False)
-class RawColumn:
-    """A column's cells, and what its container declares about them."""
-
-    cells: Array
-    storage: np.dtype[Any]  #: The dtype that the cells would have if none were missing.
-    native: Any = None  #: The frame's own dtype: pandas', or else narwhals'.
-    categorical: bool = False
-    order: tuple[Hashable, ...] | None = None  #: The labels of an ordered category.
-    zoned: bool = False
+#: Any mix of these has a NumPy dtype, where UInt64 beside Int64 would need 128 bits.
+_POLARS_NUMBERS = {
+    "Float32",
+    "Float64",
+    "Int8",
+    "Int16",
+    "Int32",
+    "Int64",
+    "UInt8",
+    "UInt16",
+    "UInt32",
+}
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,12 +34,17 @@ class RawTable:
     backend: str | None = None
 
 
+def library_of(X: Table) -> str:
+    return type(X).__module__.partition(".")[0]
+
+
 def is_dask(X: Table) -> bool:
-    return hasattr(type(X), "__dask_graph__")
+    # xarray has Dask's methods even when it is in memory.
+    return hasattr(type(X), "__dask_graph__") and library_of(X) != "xarray"
 
 
 def is_frame(X: Table) -> bool:
-    return not isinstance(X, np.ndarray) and (_library(X) is not None or is_into_dataframe(X))
+    return not isinstance(X, np.ndarray) and (_plain_frame(X) is not None or is_into_dataframe(X))
 
 
 def read(X: Table) -> RawTable:
@@ -44,18 +52,29 @@ def read(X: Table) -> RawTable:
         raise TypeError("This method takes rows in memory. Call compute() on the Dask collection.")
     if not is_frame(X):
         array = as_array(X)
-        return RawTable([RawColumn(_unmasked(cells), array.dtype) for cells in array.T])
+        return RawTable([RawColumn(_unmasked(cells), Dtype(array.dtype)) for cells in array.T])
+    backend, names, series = split_frame(X)
+    columns = [_read_series(backend, *named) for named in zip(names, series, strict=True)]
+    return RawTable(columns, names, backend)
+
+
+def split_frame(X: Table) -> tuple[str, list[Hashable], list[Any]]:
+    """Return a frame's library, its names, and its columns as that library's series."""
     frame = nw.from_native(X, eager_only=True)
-    columns = [_read_series(series) for series in frame.iter_columns()]
-    return RawTable(columns, list(frame.columns), frame.implementation.value)
+    backend = "pandas" if frame.implementation.is_pandas_like() else frame.implementation.value
+    return backend, list(frame.columns), [series.to_native() for series in frame.iter_columns()]
+
+
+def take_rows(X: Table, rows: Array) -> Table:
+    return nw.from_native(X, eager_only=True)[rows, :].to_native() if is_frame(X) else X[rows]
 
 
 def numeric_view(X: Table) -> tuple[Array, list[Hashable] | None] | None:
     """Return a table of plain numbers as one matrix with its names, without going by columns."""
     # Wrapping a frame costs more than scoring a hundred rows, so the usual two skip it.
-    if (library := _library(X)) == "polars":
-        plain = all(dtype.is_float() or dtype.is_integer() for dtype in set(X.dtypes))
-        return (X.to_numpy(), X.columns) if plain and X.width else None
+    if (library := _plain_frame(X)) == "polars":
+        dtypes = set(map(str, set(X.dtypes)))
+        return (X.to_numpy(), X.columns) if dtypes and dtypes <= _POLARS_NUMBERS else None
     if library == "pandas":
         if len(X) > 2000 and X[:1].to_numpy().dtype.kind not in "fiu":
             return None
@@ -78,12 +97,7 @@ def as_array(X: Table) -> Array:
                 "X is a list of matrices, but here each column is a view. Join them side by "
                 "side, as numpy.hstack(X) does."
             )
-        try:
-            array = np.asarray(X)
-        except ValueError as error:
-            raise ValueError("The rows of X differ in length.") from error
-        # NumPy would turn the numbers in a row that also holds text into text.
-        X = np.array(X, object) if array.dtype.kind in "US" else array
+        X = _from_rows(X)
     array = X if isinstance(X, np.ma.MaskedArray) else np.asarray(X)
     if array.dtype.kind == "c":
         raise ValueError("Complex data not supported. Pass the real and imaginary parts.")
@@ -96,18 +110,31 @@ def as_array(X: Table) -> Array:
     return array
 
 
-def is_missing(cell: object) -> bool:
-    return cell is None or type(cell).__name__ in ("NAType", "NaTType") or bool(cell != cell)
+def _read_series(backend: str, name: Hashable, series: Any) -> RawColumn:
+    raw = frame_library(backend).read(series)
+    if raw.cells.dtype.kind in "cV":
+        raise TypeError(f"Column {name!r} has dtype {raw.dtype.native}, which is not supported.")
+    if raw.dtype.is_integer and raw.cells.dtype.kind == "f" and (np.abs(raw.cells) >= 2**53).any():
+        # As floats, long keys that are declared to be labels would merge.
+        return replace(raw, cells=objects(nw.from_native(series, series_only=True).to_list()))
+    return raw
 
 
-def objects(cells: Any) -> Array:
-    """Return a 1-D object array, whatever the cells are."""
-    return np.fromiter(cells, object, len(cells))
+def _from_rows(rows: Any) -> Array:
+    cells = np.array(rows, object)
+    types = set(map(type, cells.flat))
+    # NumPy would turn the numbers beside text into text, and pad every cell to the longest.
+    if any(issubclass(cell_type, str | bytes) for cell_type in types):
+        return cells
+    try:
+        return np.asarray(rows)
+    except ValueError as error:
+        raise ValueError("The rows of X differ in length.") from error
 
 
-def _library(X: Table) -> str | None:
+def _plain_frame(X: Table) -> str | None:
     """Name the library of a plain pandas or polars frame."""
-    library = type(X).__module__.partition(".")[0]
+    library = library_of(X)
     return library if type(X).__name__ == "DataFrame" and library in ("pandas", "polars") else None
 
 
@@ -117,19 +144,3 @@ def _unmasked(cells: Array) -> Array:
     if cells.dtype.kind in "fiu":
         return np.ma.filled(cells.astype(float), np.nan)
     return objects(cells.tolist())
-
-
-def _read_series(series: nw.Series[Any]) -> RawColumn:
-    dtype = series.dtype
-    native = series.to_native().dtype if series.implementation.is_pandas() else dtype
-    if dtype in (nw.Categorical, nw.Enum):
-        ordered = nw.is_ordered_categorical(series)
-        order = tuple(series.cat.get_categories().to_list()) if ordered else None
-        return RawColumn(objects(series.to_list()), np.dtype(object), native, True, order)
-    if dtype.is_decimal() or dtype in (nw.Int128, nw.UInt128):
-        return RawColumn(series.cast(nw.Float64).to_numpy(), np.dtype(float), native)
-    cells = series.to_numpy()
-    if cells.ndim != 1 or cells.dtype.kind in "cV":
-        raise TypeError(f"Column {series.name!r} has dtype {native}, which is not supported.")
-    storage = np.dtype(str(dtype).lower()) if dtype.is_integer() else cells.dtype
-    return RawColumn(cells, storage, native, zoned=bool(getattr(dtype, "time_zone", None)))

@@ -1,5 +1,6 @@
 """A table's columns: learned once, then used to read every later table the same way."""
 
+import warnings
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -11,8 +12,10 @@ from narwhals.dependencies import is_pandas_series
 
 from .._utils.checks import check_weights
 from .._utils.typing import Array, Table
+from .cells import Dtype, RawColumn, known_rows, objects
 from .column import Column
-from .reading import RawTable, as_array, is_frame, numeric_view, objects, read
+from .reading import as_array, is_frame, numeric_view, read, split_frame
+from .text import is_unsplit
 
 
 @dataclass(frozen=True, eq=False)
@@ -20,6 +23,7 @@ class Schema:
     columns: tuple[Column, ...]
     backend: str | None  #: The frame's library. An array's columns are named by position.
     owner: str  #: The estimator that messages name.
+    weight_range: tuple[float, float] = (np.inf, 0)  #: The lightest row's, and the heaviest's.
 
     @classmethod
     def describe(
@@ -32,33 +36,59 @@ class Schema:
             raise ValueError(
                 f"Found 0 feature(s) (shape={shape}) while a minimum of 1 is required."
             )
-        rows = None
-        if sample_weight is not None:
-            rows = check_weights(sample_weight, len(table.columns[0].cells)) > 0
+        weights = check_weights(sample_weight, len(table.columns[0]))
+        rows = None if weights.all() else weights > 0
+        weights = weights if rows is None else weights[rows]
         names = table.names or list(range(len(table.columns)))
         marked = _marked(categorical_features, names)
-        columns = []
-        for j, (name, raw) in enumerate(zip(names, table.columns, strict=True)):
-            if rows is not None and (j in marked or raw.cells.dtype.kind not in "fiu"):
-                raw = replace(raw, cells=raw.cells[rows])
-            columns.append(Column.describe(name, raw, categorical=j in marked))
-        return cls(tuple(columns), table.backend, owner)
+        columns = tuple(
+            Column.describe(
+                name, raw if rows is None else raw.take(rows), weights, categorical=j in marked
+            )
+            for j, (name, raw) in enumerate(zip(names, table.columns, strict=True))
+        )
+        weight_range = weights.min(initial=np.inf), weights.max(initial=0)
+        return cls(columns, table.backend, owner, weight_range)
 
     def merged(self, other: "Schema") -> "Schema":
         self._check_columns(len(other.columns), other.names if other.backend else None)
         pairs = zip(self.columns, other.columns, strict=True)
-        return replace(self, columns=tuple(mine.merged(theirs) for mine, theirs in pairs))
+        lightest, heaviest = zip(self.weight_range, other.weight_range, strict=True)
+        return replace(
+            self,
+            columns=tuple(mine.merged(theirs) for mine, theirs in pairs),
+            weight_range=(min(lightest), max(heaviest)),
+        )
+
+    def trimmed(self) -> "Schema":
+        """Bound the size of a description that is still to be merged with others."""
+        return replace(self, columns=tuple(column.trimmed() for column in self.columns))
 
     def extended(self, X: Table, sample_weight: Any) -> "Schema":
-        """Describe this table together with a batch of more rows."""
-        self.matrix(X[:0] if is_frame(X) else as_array(X)[:0])  # Refuse other columns first.
+        """Describe this table together with a batch of more rows.
+
+        Labels keep their indices, but a column may become `Column.ignored`, or cease to be.
+        """
+        self._numbers(X[:0] if is_frame(X) else as_array(X)[:0])  # Refuse other columns first.
         declared = [column.declared for column in self.columns]
         schema = self.merged(Schema.describe(X, declared, self.owner, sample_weight))
-        schema.settled()  # For its refusals only: the labels must keep their indices.
-        return schema
+        return schema._settled([len(column.counts) for column in self.columns])
 
     def settled(self) -> "Schema":
-        return replace(self, columns=tuple(column.settled() for column in self.columns))
+        """Finish the description of all rows: find the identifiers, and order the labels."""
+        schema = self._settled([0] * len(self.columns))
+        filled = [column for column in schema.columns if column.kind != "nothing"]
+        text = [column for column in filled if column.kind == "labels" and not column.declared]
+        if text and len(text) == len(filled):
+            first = text[0]
+            unsplit = len(text) == 1 and is_unsplit(first.name, first.counts)
+            if unsplit or all(column.identifier for column in text):
+                raise ValueError(
+                    f"Column {first.name!r} holds identifiers or whole lines of text, and X has "
+                    "nothing else to model. Check the separator that the file was read with, or "
+                    "name the column in categorical_features if these are labels."
+                )
+        return schema
 
     def select(self, features: Sequence[int]) -> "Schema":
         columns = [self.columns[j] for j in features]
@@ -73,6 +103,10 @@ class Schema:
     @cached_property
     def labelled(self) -> Array:
         return np.array([column.has_labels for column in self.columns])
+
+    @cached_property
+    def ignored(self) -> Array:
+        return np.array([column.ignored for column in self.columns])
 
     @cached_property
     def numeric(self) -> bool:
@@ -98,10 +132,8 @@ class Schema:
         if optional is not None and is_frame(X) and X.shape[1] == len(self.columns) - 1 > 0:
             others = self.select([j for j in range(len(self.columns)) if j != optional])
             return np.insert(others.matrix(X).astype(float), optional, np.nan, axis=1)
-        if self.numeric and (view := numeric_view(X)):
-            self._check_columns(view[0].shape[1], view[1])
-            return view[0]
-        return self._convert(read(X))
+        self._warn_of_names(X)
+        return self._numbers(X)
 
     def blockwise(self, X: Table) -> Any:
         """Like `matrix`, but an array, which may be a mapped file, is converted slice by slice."""
@@ -111,36 +143,83 @@ class Schema:
         return _Slices(self, X)
 
     def rows(self, X: Table | Mapping[Hashable, Any]) -> Array:
-        """Read a table, one row of it, or a mapping of some features to values."""
+        """Read a query: a table, one row of it, or a mapping of some features to values.
+
+        A label that was never seen is refused, since it is most likely misspelt.
+        """
+        if isinstance(X, Mapping):
+            for feature, cells in X.items():
+                column = self.columns[self.position(feature)]
+                if column.identifier and known_rows(_cells(cells)).any():
+                    raise ValueError(
+                        f"Column {column.name!r} is an identifier, which the model knows nothing "
+                        "of. Leave it out of the query."
+                    )
+            return self._named_values(X)
         if (
             not isinstance(X, np.ndarray)
             and is_pandas_series(X)
             and not all(isinstance(name, Integral) for name in X.index)
         ):
-            X = X.to_dict()
-        if isinstance(X, Mapping):
-            given = {self.position(feature): _cells(cells) for feature, cells in X.items()}
-            if len(given) < len(X):
-                raise ValueError(f"A feature is given twice among {list(X)}.")
-            values = np.full((max(map(len, given.values()), default=1), len(self.columns)), np.nan)
-            for j, cells in given.items():
-                values[:, j] = self.columns[j].to_numbers(cells)
-            return values
+            return self._named_values(X.to_dict())
         if not is_frame(X) and np.ndim(X) == 1:
             X = X[None] if isinstance(X, np.ndarray) else [list(X)]
-        return self.matrix(X)
+        else:
+            self._warn_of_names(X)
+        return self._numbers(X, refuse_unseen=True)
+
+    def has_gaps(self, X: Table) -> bool:
+        """Say whether a cell is missing from a column that is not ignored."""
+        return bool((np.isnan(self._numbers(X)) & ~self.ignored).any())
 
     def refuse_infinity(self, values: Array) -> None:
         if (infinite := np.isinf(values)).any():
             name = self.names[int(infinite.any(axis=0).argmax())]
             raise ValueError(f"Column {name!r} contains infinity. Use NaN for a missing value.")
 
-    def _convert(self, table: RawTable) -> Array:
+    def _settled(self, fixed: list[int]) -> "Schema":
+        # A table of frequencies has only labels, and each may have one row, weighed by its count.
+        frequencies = self.weight_range[0] < self.weight_range[1] and all(
+            column.kind in ("labels", "booleans", "nothing") for column in self.columns
+        )
+        pairs = zip(self.columns, fixed, strict=True)
+        columns = tuple(column.settled(n, may_identify=not frequencies) for column, n in pairs)
+        return replace(self, columns=columns)
+
+    def _numbers(self, X: Table, *, refuse_unseen: bool = False) -> Array:
+        if self.numeric and (view := numeric_view(X)):
+            self._check_columns(view[0].shape[1], view[1])
+            return view[0]
+        table = read(X)
         self._check_columns(len(table.columns), table.names)
-        values = np.empty((len(table.columns[0].cells), len(self.columns)), order="F")
+        values = np.empty((len(table.columns[0]), len(self.columns)), order="F")
         for j, (column, raw) in enumerate(zip(self.columns, table.columns, strict=True)):
-            values[:, j] = column.to_numbers(raw.cells)
+            values[:, j] = column.encode(raw, refuse_unseen=refuse_unseen)
         return values
+
+    def _named_values(self, X: Mapping[Hashable, Any]) -> Array:
+        given = {self.position(feature): _cells(cells) for feature, cells in X.items()}
+        if len(given) < len(X):
+            raise ValueError(f"A feature is given twice among {list(X)}.")
+        values = np.full((max(map(len, given.values()), default=1), len(self.columns)), np.nan)
+        for j, cells in given.items():
+            raw = RawColumn(cells, Dtype(cells.dtype))
+            values[:, j] = self.columns[j].encode(raw, refuse_unseen=True)
+        return values
+
+    @cached_property
+    def _has_names(self) -> bool:
+        return _all_text(self.names)
+
+    def _warn_of_names(self, X: Table) -> None:
+        """Word it as scikit-learn does, for callers that filter on its message."""
+        if self._has_names and not is_frame(X):
+            message = "X does not have valid feature names, but {} was fitted with feature names"
+        elif self.backend is None and is_frame(X) and _all_text(split_frame(X)[1]):
+            message = "X has feature names, but {} was fitted without feature names"
+        else:
+            return
+        warnings.warn(message.format(self.owner), UserWarning, stacklevel=2)
 
     def _check_columns(self, count: int, names: list[Hashable] | None) -> None:
         if self.backend and names is not None and names != self.names:
@@ -161,7 +240,11 @@ class _Slices:
         return len(self.array)
 
     def __getitem__(self, rows: slice) -> Array:
-        return self.schema.matrix(self.array[rows])
+        return self.schema._numbers(self.array[rows])
+
+
+def _all_text(names: list[Hashable]) -> bool:
+    return all(isinstance(name, str) for name in names)
 
 
 def _cells(value: Any) -> Array:

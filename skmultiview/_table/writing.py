@@ -2,27 +2,35 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from importlib import import_module
 from importlib.util import find_spec
-from typing import Any
 
-import narwhals.stable.v2 as nw
 import numpy as np
-from narwhals.dtypes import DType
 
 from .._utils.typing import Array, Table
+from .cells import Dtype
 from .column import Column
-from .reading import RawColumn, as_array, is_frame, objects, read
+from .frames import frame_library
+from .reading import as_array, is_frame, library_of, split_frame
 
 
 def to_array(columns: Sequence[Column], values: Array) -> Array:
     """Return a float array if the table was all numbers, and an object array otherwise."""
-    if all(column.kind == "numbers" or _holds_numbers(column) for column in columns):
+    if all(map(_fits_floats, columns)):
         for j, column in enumerate(columns):
-            if column.has_labels or column.storage.kind in "iu":
+            if column.ignored:
+                values[:, j] = np.nan
+            elif column.has_labels:
                 values[:, j] = column.from_numbers(values[:, j])
+            elif column.storage != np.float64 or column.dtype.fixed_point:
+                values[:, j] = column.representable(values[:, j])
         return values
-    return np.column_stack([c.to_objects(v) for c, v in zip(columns, values.T, strict=True)])
+    cells = [
+        column.representable(v).astype(object)
+        if column.dtype.fixed_point and not column.has_labels
+        else column.to_objects(v)
+        for column, v in zip(columns, values.T, strict=True)
+    ]
+    return np.column_stack(cells)
 
 
 def to_frame(columns: Sequence[Column], values: Array, backend: str | None) -> Table:
@@ -30,87 +38,74 @@ def to_frame(columns: Sequence[Column], values: Array, backend: str | None) -> T
     backend = backend or ("pandas" if find_spec("pandas") else "polars")
     if not find_spec(backend):
         raise ImportError("as_frame=True needs pandas or polars. Install either.")
-    cells = [column.from_numbers(v) for column, v in zip(columns, values.T, strict=True)]
-    series = [_series(c, v, backend) for c, v in zip(columns, cells, strict=True)]
-    if backend == "pandas":
-        return import_module("pandas").concat(series, axis=1)
-    return nw.from_dict({s.name: s for s in series}).to_native()
+    library = frame_library(backend)
+    series = [
+        library.build(column.from_numbers(v), _within(backend, column.dtype))
+        for column, v in zip(columns, values.T, strict=True)
+    ]
+    return library.assemble([column.name for column in columns], series)
 
 
 def fill(columns: Sequence[Column], X: Table, missing: Array, values: Array) -> Table:
-    """Return a copy of X with its missing cells taken from ``values``, and all others as is."""
-    gaps = np.flatnonzero(missing.any(axis=0)).tolist()
-    if not is_frame(X):
-        return _fill_array(columns, as_array(X), missing, values, gaps)
-    table, frame = read(X), nw.from_native(X, eager_only=True)
-    filled = X.copy() if table.backend == "pandas" else frame.clone()
-    for j in gaps:
-        raw = table.columns[j]
-        rows = missing[:, j]
-        column = replace(columns[j], name=frame.columns[j])
-        if rows.all():  # An empty column's dtype says nothing, so the fitted one applies.
-            same_library = isinstance(column.native, DType) == isinstance(raw.native, DType)
-            column = column if same_library else replace(column, native=None)
-            cells = column.from_numbers(values[:, j])
-        elif raw.cells.dtype == raw.storage and raw.storage.kind != "O" and not column.has_labels:
-            column, cells = _held_as(column, raw), raw.cells.copy()
-            cells[rows] = column.from_numbers(values[rows, j])
-        else:  # Python's objects hold the known cells without loss.
-            column, cells = _held_as(column, raw), objects(frame[:, j].to_list())
-            cells[rows] = column.to_objects(values[rows, j])
-        series = _series(column, cells, table.backend)
-        if table.backend == "pandas":
-            filled.isetitem(j, series.set_axis(X.index))
-        else:
-            filled = filled.with_columns(series)
-    return nw.to_native(filled, pass_through=True)
+    """Return a copy of X with its missing cells taken from ``values``, and all others as is.
+
+    A cell whose value is NaN stays as it is, and so does every cell of an ignored column.
+    """
+    gaps = {}
+    for j in np.flatnonzero(missing.any(axis=0)).tolist():
+        rows = np.flatnonzero(missing[:, j] & ~np.isnan(values[:, j]))
+        if len(rows) and not columns[j].ignored:
+            numbers = values[rows, j].astype(float)
+            gaps[j] = rows, np.rint(numbers) + 0.0 if columns[j].whole else numbers
+    if is_frame(X):
+        return _fill_frame(columns, X, gaps)
+    filled = _fill_array(columns, as_array(X), gaps)
+    return X.copy(data=filled) if library_of(X) == "xarray" else filled
 
 
-def _holds_numbers(column: Column) -> bool:
-    return column.native is None and column.storage.kind in "fiub"
+def _fill_frame(columns: Sequence[Column], X: Table, gaps: dict[int, tuple[Array, Array]]) -> Table:
+    """Convert only the new cells, so that the known ones never leave their container."""
+    backend, _, series = split_frame(X)
+    library, filled = frame_library(backend), {}
+    for j, (rows, numbers) in gaps.items():
+        if len(rows) == len(X):  # An empty column's dtype says nothing, so the fitted one applies.
+            dtype = _within(backend, columns[j].dtype)
+            filled[j] = library.build(columns[j].from_numbers(numbers), dtype)
+            continue
+        column = _held_as(columns[j], library.read(series[j]).dtype)
+        order = np.arange(len(X))
+        order[rows] = len(X) + np.arange(len(rows))
+        new = library.build(column.from_numbers(numbers), column.dtype)
+        filled[j] = library.splice(series[j], new, order)
+    return library.substitute(X, filled)
 
 
-def _held_as(column: Column, raw: RawColumn) -> Column:
-    """Return the fitted column with the dtype that it has in the table at hand."""
-    storage = column.storage if raw.storage.kind == "O" else raw.storage
-    return replace(column, storage=storage, native=raw.native)
-
-
-def _fill_array(
-    columns: Sequence[Column], X: Array, missing: Array, values: Array, gaps: list[int]
-) -> Array:
-    if X.dtype.kind == "f" and not any(column.has_labels for column in columns):
-        filled = values.astype(X.dtype, copy=False)
-    else:
-        filled = np.array(np.ma.getdata(X))
-        for j in gaps:
-            column = _held_as(columns[j], RawColumn(X[:, j], X.dtype))
-            cells = column.to_objects(values[missing[:, j], j])
-            if X.dtype.kind == "f" and not _holds_numbers(columns[j]) and column.kind != "numbers":
-                filled = filled.astype(object)
-            filled[missing[:, j], j] = cells
-    return np.ma.masked_array(filled) if isinstance(X, np.ma.MaskedArray) else filled
-
-
-def _series(column: Column, cells: Array, backend: Any) -> Any:
-    native, utc = column.native, column.zoned and cells.dtype.kind == "M"
-    if backend != "pandas":
-        name = column.name if isinstance(column.name, str) else f"column_{column.name}"
-        listed = cells.tolist() if cells.dtype.kind == "O" else cells
-        series = nw.new_series(name, listed, backend=backend)
-        series = series.dt.replace_time_zone("UTC") if utc else series
-        if native == nw.Enum:
-            native = nw.Enum(list(dict.fromkeys([*native.categories, *column.labels])))
-        return series if native is None else series.cast(native)
-    pandas = import_module("pandas")
-    if cells.dtype == "M8[D]":
-        cells = cells.astype(object)
-    series = pandas.Series(
-        cells, dtype=object if cells.dtype.kind == "O" else None, name=column.name
+def _fill_array(columns: Sequence[Column], X: Array, gaps: dict[int, tuple[Array, Array]]) -> Array:
+    too_narrow = X.dtype.kind in "US" or (
+        X.dtype.kind in "fiub" and not all(_fits_floats(columns[j]) for j in gaps)
     )
-    series = series.dt.tz_localize("UTC") if utc else series
-    if isinstance(native, pandas.CategoricalDtype):
-        absent = series[~series.isin(native.categories)].unique().tolist()
-        if absent:
-            native = pandas.CategoricalDtype([*native.categories, *absent], native.ordered)
-    return series.infer_objects() if native is None else series.astype(native)
+    filled = np.array(np.ma.getdata(X), object if gaps and too_narrow else None)
+    mask = np.ma.getmaskarray(X).copy()
+    for j, (rows, numbers) in gaps.items():
+        column = _held_as(columns[j], Dtype(filled.dtype))
+        convert = column.to_objects if filled.dtype.kind == "O" else column.from_numbers
+        filled[rows, j], mask[rows, j] = convert(numbers), False
+    return np.ma.masked_array(filled, mask) if isinstance(X, np.ma.MaskedArray) else filled
+
+
+def _fits_floats(column: Column) -> bool:
+    if column.kind in ("numbers", "nothing"):
+        return True
+    return column.dtype.native is None and column.storage.kind in "fiub"
+
+
+def _within(backend: str, dtype: Dtype) -> Dtype:
+    """Leave another library's dtype out, so that this one infers its own."""
+    return dtype if dtype.library == backend else replace(dtype, native=None)
+
+
+def _held_as(column: Column, dtype: Dtype) -> Column:
+    """Return the fitted column with the dtype that it has in the table at hand."""
+    if dtype.storage.kind == "O":  # Objects can be anything, so they are what was fitted.
+        dtype = replace(column.dtype, native=dtype.native, order=dtype.order)
+    return replace(column, dtype=dtype)

@@ -12,6 +12,8 @@ from .._table import Column
 from .._utils.typing import Array
 
 _MAX_LABELS = 30
+#: The days since 1970 that matplotlib can label: the years 1 to 9999.
+_DATE_LIMITS = (-719_162, 2_932_896.99)
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,7 +41,10 @@ class Scale:
         steps = np.unique(np.ceil(steps)) if axis.whole else steps
         edges = np.concatenate([axis.edges[0] - steps[::-1], axis.edges, axis.edges[-1] + steps])
         points = np.pad(axis.points, len(steps), constant_values=np.nan)
-        return cls(column, edges, points, (first - margin, last + margin))
+        limits = first - margin, last + margin
+        if column.kind == "dates":
+            limits = tuple(np.clip(limits, *_DATE_LIMITS))
+        return cls(column, edges, points, limits)
 
     @property
     def centers(self) -> Array:
@@ -76,10 +81,17 @@ class Scale:
 
 
 def positions(estimator: Any, features: Any, most: int) -> list[int]:
-    """Return the features' positions. None stands for the first few."""
+    """Return the features' positions. None stands for the first few that are modelled."""
     if not isinstance(estimator, LowRankHistogramDensity):
         raise TypeError(f"Plots need a LowRankHistogramDensity. Got {type(estimator).__name__}.")
     check_is_fitted(estimator)
+    schema = estimator._schema
     if features is None:
-        return list(range(min(estimator.n_features_in_, most)))
-    return estimator._schema.positions(features)
+        return np.flatnonzero(~schema.ignored)[:most].tolist()
+    chosen = schema.positions(features)
+    for j in chosen:
+        if schema.ignored[j]:
+            raise ValueError(
+                f"Column {schema.names[j]!r} is an identifier or is empty, so it has no density."
+            )
+    return chosen
