@@ -3,6 +3,7 @@
 from typing import Any, Self
 
 from sklearn.base import OneToOneFeatureMixin, TransformerMixin
+from sklearn.frozen import FrozenEstimator
 from sklearn.utils import Tags
 
 from .._utils.checks import check_option
@@ -20,11 +21,13 @@ class DensityImputer(OneToOneFeatureMixin, TransformerMixin, DensityJob):
     Parameters
     ----------
     estimator : LowRankHistogramDensity, default=None
-        The density. None is ``LowRankHistogramDensity(decomposition="tree")``.
+        The density. None is ``LowRankHistogramDensity(decomposition="tree")``. One that is
+        fitted and wrapped in a ``FrozenEstimator`` is used as it is.
     method : {"mean", "sample"}, default="mean"
         The conditional mean (the mode for a category), or one joint draw a row.
     random_state : int, RandomState or Generator, default=None
-        The seed for ``"sample"``.
+        The seed for ``"sample"``. An integer is mixed with the rows' values, so the same call
+        repeats, and calls on different rows draw independently.
 
     Attributes
     ----------
@@ -43,6 +46,8 @@ class DensityImputer(OneToOneFeatureMixin, TransformerMixin, DensityJob):
     >>> round(imputer.transform([[5, 3.4, 1.5, None]])[0, 3])
     0
     """
+
+    _reuses_frozen = True
 
     def __init__(
         self, estimator: Any = None, *, method: str = "mean", random_state: Any = None
@@ -70,7 +75,10 @@ class DensityImputer(OneToOneFeatureMixin, TransformerMixin, DensityJob):
         """
         check_option(self.method, "method", ("mean", "sample"))
         density = self._density()
-        density._fit(self._read(density, X, sample_weight))
+        if isinstance(self.estimator, FrozenEstimator):
+            density._values(X)  # Refuse other columns now, not in transform.
+        else:
+            density._fit(self._read(density, X, sample_weight))
         self._commit(density._schema, estimator_=density)
         return self
 
