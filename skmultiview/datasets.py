@@ -9,7 +9,7 @@ from scipy import special
 from ._utils.checks import check_count, check_positive, generator
 from ._utils.parallel import map_rows
 from ._utils.typing import Array
-from .theory._spectrum import NLSpectrum, spectrum_of
+from .theory._spectrum import NLSpectrum, spectrum_of, with_exponents
 
 __all__ = ["MultiviewDensity", "l1_distance", "make_multiview", "make_nl_class"]
 
@@ -112,7 +112,7 @@ class MultiviewDensity:
             u = np.clip((x[..., None] - starts[:, None]) / widths[:, None], 0, 1)
             slopes = 60 * u * (1 - u) * (1 - 2 * u) * (shares / widths**2)[:, None]
             constants.append(np.abs(slopes.sum(axis=-1)).max())
-        return spectrum_of(self.weights, np.array(constants))
+        return with_exponents(spectrum_of(self.weights, np.array(constants)))
 
 
 def make_multiview(

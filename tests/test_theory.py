@@ -3,11 +3,12 @@
 import numpy as np
 import pandas as pd
 import pytest
+import sklearn
 from helpers import nodes
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
-from sklearn.model_selection import GridSearchCV
+from sklearn.model_selection import GridSearchCV, cross_validate
 from sklearn.neighbors import KernelDensity
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
@@ -16,7 +17,7 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 from skmultiview import LowRankHistogramDensity as Density
 from skmultiview import datasets, theory
 
-PAPER = {"binning": "uniform", "bounds": (0, 1), "smoothing": 0}
+PAPER = {"binning": "uniform", "bounds": (0, 1), "smoothing": 0, "decomposition": "cp"}
 W, L = [0.5, 0.3, 0.2], [2, 10, 20]
 
 
@@ -67,6 +68,31 @@ def test_minimize_bound_matches_enumeration(n):
     assert theory.minimize_bound(W, L, kind="class", **sizes) == pytest.approx((*best[1:], best[0]))
 
 
+@pytest.mark.parametrize(("w", "L"), [([0.5, 0], [1000, 1]), ([0.1, 0.2], [1, 2])])
+def test_a_class_must_be_monotone(w, L):
+    with pytest.raises(ValueError, match="monotone"):
+        theory.minimize_bound(w, L, n=10**8, d=2, delta=0.05, kind="class")
+
+
+@pytest.mark.parametrize("n", [1, 10**5, 10**10, 10**14])
+@pytest.mark.parametrize(("alpha", "beta"), [(1, 1), (0.5, 0.2), (3, 2)])
+def test_exponents_stand_for_their_envelopes(n, alpha, beta):
+    k, sizes = np.arange(1.0, 20_000), {"n": n, "d": 2, "delta": 0.05}
+    expected = theory.minimize_bound(0.8 * k**-alpha, 9 * k**beta, kind="class", **sizes)
+    assert theory.minimize_bound(0.8, 9, alpha=alpha, beta=beta, **sizes) == pytest.approx(expected)
+
+
+def test_a_class_given_by_exponents_has_the_papers_rate():
+    given = {"alpha": 1, "beta": 1, "d": 2, "delta": 0.05}
+    early, late = (theory.minimize_bound(n=10**power, **given).bound for power in (60, 100))
+    assert np.log10(early / late) / 40 == pytest.approx(theory.rate_exponent(1, 1), abs=0.005)
+    n = theory.sample_size(0.5, **given)
+    bounds = [theory.minimize_bound(n=m, **given).bound for m in (n - 1, n)]
+    assert bounds[0] > 0.5 >= bounds[1]
+    with pytest.raises(ValueError, match="beta"):
+        theory.minimize_bound(n=n, **given | {"beta": None})
+
+
 def test_sample_size_is_the_least():
     n = theory.sample_size(0.5, W, L, d=2, delta=0.05)
     bounds = [theory.minimize_bound(W, L, n=m, d=2, delta=0.05).bound for m in (n - 1, n)]
@@ -104,23 +130,27 @@ def test_bias_bounds_hold_for_the_binned_truth(rank, k, b):
 
 
 def test_nl_spectrum_by_hand():
-    """Densities 0.4, 0.8, 1.2, 1.6 at centres a quarter apart: the slope is 1.6."""
-    X = np.repeat([11.0, 13, 15, 17], [10, 20, 30, 40])[:, None]
+    """Densities 0.4, 1.6, 1.6, 0.4 at centres a quarter apart: the slope is 4.8."""
+    X = np.repeat([11.0, 13, 15, 17], [10, 40, 40, 10])[:, None]
     spectrum = theory.nl_spectrum(Density(1, 4, **PAPER | {"bounds": (10, 18)}).fit(X))
     assert_allclose(
-        [spectrum.weights, spectrum.lipschitz, spectrum.W], [[1], [1.6], [0]], rtol=1e-5
+        [spectrum.weights, spectrum.lipschitz, spectrum.W], [[1], [4.8], [0]], rtol=1e-5
     )
-    assert min(spectrum.alpha, spectrum.beta) > 0
 
 
-def test_nl_spectrum_feeds_the_schedule():
+@pytest.mark.parametrize("b", [1, 4, 20])
+def test_a_jump_at_the_cubes_side_counts(b):
+    uniform = Density(1, b, **PAPER).fit((np.arange(100)[:, None] + 0.5) / 100)
+    assert theory.nl_spectrum(uniform).lipschitz == pytest.approx([b], rel=1e-5)
+
+
+def test_the_spectrum_of_a_fit_offers_no_exponents():
     X = datasets.make_nl_class(3, 1, 1, random_state=0).sample(3000, 0)
-    spectrum = theory.nl_spectrum(Density(12, 20).fit(X))
+    spectrum = theory.nl_spectrum(Density(12, 20, decomposition="cp").fit(X))
     assert (np.diff(spectrum.weights) <= 0).all()
     assert_allclose(spectrum.W, 1 - spectrum.weights.cumsum(), atol=1e-12)
     assert_allclose(spectrum.L, np.maximum.accumulate(spectrum.lipschitz))
-    model = Density("schedule", "schedule", alpha=spectrum.alpha, beta=spectrum.beta).fit(X)
-    assert model.n_components_ == theory.schedule(3000, spectrum.alpha, spectrum.beta)[0]
+    assert (spectrum.alpha, spectrum.beta) == (None, None)
     with pytest.raises(ValueError, match="decomposition='cp'"):
         theory.nl_spectrum(Density(2, decomposition="tucker").fit(X))
 
@@ -167,6 +197,37 @@ def test_minimum_distance_picks_a_near_best(estimator, grid):
     assert errors[search.best_index_] < 1.5 * min(errors)
     assert datasets.l1_distance(search, truth, 2000) == pytest.approx(errors[search.best_index_])
     assert pd.DataFrame(search.cv_results_)["rank_test_score"][search.best_index_] == 1
+
+
+def test_weights_reach_the_l2_scorer(rng):
+    X, weights = rng.random((200, 2)) ** 2, rng.integers(3, size=200)
+    model, rows = Density(2, 4, **PAPER).fit(X), np.arange(200)
+    expected = theory.l2_scorer(model, np.repeat(X, weights, axis=0))
+    assert theory.l2_scorer(make_pipeline(model), X, sample_weight=weights) == pytest.approx(
+        expected
+    )
+    with sklearn.config_context(enable_metadata_routing=True):
+        scores = cross_validate(
+            model.set_fit_request(sample_weight=False),
+            X,
+            scoring=theory.l2_scorer,
+            cv=[(rows, rows)],
+            params={"sample_weight": weights},
+        )
+    assert scores["test_score"] == pytest.approx([expected])
+
+
+@pytest.mark.filterwarnings("error::UserWarning")
+def test_weights_are_routed_through_minimum_distance(rng):
+    X, weights = pd.DataFrame({"a": rng.random(200) ** 2}), rng.integers(3, size=200)
+    search = theory.MinimumDistanceSearch(Density(1, **PAPER), {"n_bins": [1, 5]}, n_draws=500)
+    kept = X[weights > 0]
+    distance = search.fit(kept, sample_weight=weights[weights > 0]).best_score_
+    expected = search.score_samples(X) @ weights
+    with sklearn.config_context(enable_metadata_routing=True):
+        pipeline = make_pipeline(sklearn.clone(search)).fit(X, sample_weight=weights)
+        assert pipeline.score(X, sample_weight=weights) == pytest.approx(expected)
+    assert pipeline[-1].best_score_ == distance
 
 
 @parametrize_with_checks(

@@ -9,6 +9,8 @@ from .._utils.checks import check_count, check_option, check_positive
 from .._utils.typing import Array
 
 _MAX_SAMPLE_SIZE = 10**100
+#: The ranks that each round of the search over a polynomial class tries.
+_RANKS_PER_ROUND = 256
 
 
 class BestSize(NamedTuple):
@@ -143,50 +145,75 @@ def class_bound(W_k: float, L_k: float, *, n: int, d: int, k: int, b: int, delta
 
 
 def minimize_bound(
-    w: Any, L: Any, *, n: int, d: int, delta: float, kind: str = "spectrum"
+    w: Any = None,
+    L: Any = None,
+    *,
+    n: int,
+    d: int,
+    delta: float,
+    kind: str = "spectrum",
+    alpha: float | None = None,
+    beta: float | None = None,
 ) -> BestSize:
     """Return the rank and bin count at which a bound is least.
 
     Parameters
     ----------
-    w, L : array-like
-        An NL-spectrum or, for a class, the envelopes W and L at k = 1, 2, and so on.
-        Ranks up to their length are tried.
+    w, L : array-like or float, default=None
+        An NL-spectrum or, for a class, the envelopes W and L at k = 1, 2, and so on. W must not
+        rise, nor L fall (Definition 4). Ranks up to their length are tried. With ``alpha`` and
+        ``beta`` they are the two numbers W_1 and L_1, and None is 1.
     n, d : int
         The sample size and the features.
     delta : float
         The probability, in (0, 1], with which the bound may fail.
     kind : {"spectrum", "class"}, default="spectrum"
         Whether to minimise Theorem 3's bound or Theorem 5's.
+    alpha, beta : float, default=None
+        The exponents of the class ``W_k = w * k ** -alpha`` and ``L_k = L * k ** beta``. They
+        imply ``kind="class"``, and no limit on the rank.
 
     Returns
     -------
     BestSize
         The named tuple ``(k, b, bound)``.
+
+    Examples
+    --------
+    >>> from skmultiview.theory import minimize_bound
+    >>> minimize_bound(alpha=1, beta=1, n=10**12, d=2, delta=0.05).k
+    93
     """
-    tails, slopes = _terms(w, L, kind)
-    ranks, d = np.arange(1.0, len(tails) + 1), check_count(d, "d")
+    check_option(kind, "kind", ("spectrum", "class"))
+    sizes = check_count(n, "n"), check_count(d, "d"), delta
+    if alpha is None and beta is None:
+        tails, slopes = _terms(w, L, kind)
+        return _least_bound(np.arange(1.0, len(tails) + 1), tails, slopes, *sizes)
 
-    def bound(bins: Array) -> Array:
-        return 3 * _bias(tails, slopes, d, bins) + _estimation_error(n, d, ranks, bins, delta)
-
-    # At each rank the bound falls and then rises with b, so bisect on the sign of its slope.
-    low, high = np.zeros(len(ranks)), np.full(len(ranks), 128.0)
-    for _ in range(64):
-        middle = (low + high) / 2
-        bins = np.exp(middle)
-        logarithm = np.log(4 * bins * d * ranks * float(check_count(n, "n")))
-        rise = 3.5 * np.sqrt(2 * bins * d * ranks / float(n) / logarithm) * (logarithm + 1)
-        falling = rise < 3 * _bias(0, slopes, d, bins)
-        low, high = np.where(falling, middle, low), np.where(falling, high, middle)
-    candidates = np.floor(np.exp(low)) + np.array([[0], [1]])
-    values = bound(candidates)
-    side, rank = np.unravel_index(values.argmin(), values.shape)
-    return BestSize(int(rank) + 1, int(candidates[side, rank]), float(values.min()))
+    decay, growth = check_positive(alpha, "alpha"), check_positive(beta, "beta")
+    W_1 = check_positive(1 if w is None else w, "With alpha and beta, w", or_zero=True)
+    L_1 = check_positive(1 if L is None else L, "With alpha and beta, L", or_zero=True)
+    # The bound falls and then rises with k, so each round closes in on the last one's best.
+    low, high = 1.0, min(float(n), 1e100 ** (1 / max(growth, 1)))
+    while True:
+        ranks = np.unique(np.rint(np.geomspace(low, high, _RANKS_PER_ROUND)))
+        best = _least_bound(ranks, W_1 * ranks**-decay, L_1 * ranks**growth, *sizes)
+        if len(ranks) > high - low or high - low < 1e-9 * high:
+            return best
+        at = np.searchsorted(ranks, float(best.k))
+        low, high = ranks[np.clip([at - 8, at + 8], 0, len(ranks) - 1)]
 
 
 def sample_size(
-    error: float, w: Any, L: Any, *, d: int, delta: float, kind: str = "spectrum"
+    error: float,
+    w: Any = None,
+    L: Any = None,
+    *,
+    d: int,
+    delta: float,
+    kind: str = "spectrum",
+    alpha: float | None = None,
+    beta: float | None = None,
 ) -> int:
     """Return the least sample size at which a bound, at its best k and b, reaches an error.
 
@@ -194,7 +221,7 @@ def sample_size(
     ----------
     error : float
         The L1 error to reach.
-    w, L, d, delta, kind
+    w, L, d, delta, kind, alpha, beta
         As in `minimize_bound`.
 
     Returns
@@ -210,15 +237,36 @@ def sample_size(
     check_positive(error, "error")
 
     def reached(n: int) -> bool:
-        return minimize_bound(w, L, n=n, d=d, delta=delta, kind=kind).bound <= error
+        best = minimize_bound(w, L, n=n, d=d, delta=delta, kind=kind, alpha=alpha, beta=beta)
+        return best.bound <= error
 
     if not reached(_MAX_SAMPLE_SIZE):
-        raise ValueError(f"No sample size brings the bound to {error}. Give more components.")
+        advice = " Give more components." if alpha is None else ""
+        raise ValueError(f"No sample size up to 1e100 brings the bound to {error}.{advice}")
     low, high = 0, _MAX_SAMPLE_SIZE
     while high - low > 1:
         middle = math.isqrt(low * high) + 1 if high > 4 * low + 4 else (low + high) // 2
         low, high = (low, middle) if reached(middle) else (middle, high)
     return high
+
+
+def _least_bound(
+    ranks: Array, tails: Array, slopes: Array, n: int, d: int, delta: float
+) -> BestSize:
+    """Return the best of some ranks, each at its best bin count."""
+    # At each rank the bound falls and then rises with b, so bisect on the sign of its slope.
+    low, high = np.zeros(len(ranks)), np.full(len(ranks), 128.0)
+    for _ in range(64):
+        middle = (low + high) / 2
+        bins = np.exp(middle)
+        logarithm = np.log(4 * bins * d * ranks * float(n))
+        rise = 3.5 * np.sqrt(2 * bins * d * ranks / float(n) / logarithm) * (logarithm + 1)
+        falling = rise < 3 * _bias(0, slopes, d, bins)
+        low, high = np.where(falling, middle, low), np.where(falling, high, middle)
+    bins = np.floor(np.exp(low)) + np.array([[0], [1]])
+    bounds = 3 * _bias(tails, slopes, d, bins) + _estimation_error(n, d, ranks, bins, delta)
+    side, best = np.unravel_index(bounds.argmin(), bounds.shape)
+    return BestSize(int(ranks[best]), int(bins[side, best]), float(bounds.min()))
 
 
 def _bias(tail: Any, slope: Any, d: int, b: Any) -> Any:
@@ -241,7 +289,12 @@ def _terms(w: Any, L: Any, kind: str) -> tuple[Array, Array]:
         raise ValueError("w and L must be finite 1-D arrays of the same length.")
     if min(w.min(), L.min()) < 0:
         raise ValueError("w and L must be non-negative.")
-    if check_option(kind, "kind", ("spectrum", "class")) == "class":
+    if kind == "class":
+        if (w[1:] > w[:-1] * (1 + 1e-12)).any() or (L[1:] < L[:-1] * (1 - 1e-12)).any():
+            raise ValueError(
+                "A class needs monotone envelopes (Definition 4): w must be non-increasing, and "
+                "L non-decreasing."
+            )
         return w, L
     if w.sum() > 1 + 1e-6:
         raise ValueError(f"The weights w sum to {w.sum():g}, which is more than 1.")

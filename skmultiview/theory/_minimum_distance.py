@@ -1,6 +1,6 @@
 """Model selection for L1 error, by Devroye and Lugosi's minimum-distance rule."""
 
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from scipy.stats import rankdata
@@ -10,8 +10,9 @@ from sklearn.utils import Tags, get_tags
 from sklearn.utils.parallel import Parallel, delayed
 from sklearn.utils.validation import check_is_fitted
 
-from .._table import as_array, is_frame
-from .._utils.checks import check_count, check_positive, check_weights, generator
+from .._estimators.base import BaseDensity
+from .._table import as_array, is_frame, take_rows
+from .._utils.checks import check_count, check_positive, check_weights, generator, weighted_total
 from .._utils.typing import Array, Table
 
 
@@ -64,6 +65,10 @@ class MinimumDistanceSearch(MetaEstimatorMixin, BaseEstimator):
     {'n_components': 5}
     """
 
+    # Weights that metadata routing offers are taken without being asked for.
+    __metadata_request__fit: ClassVar = {"sample_weight": True}
+    __metadata_request__score: ClassVar = {"sample_weight": True}
+
     def __init__(
         self,
         estimator: Any,
@@ -109,11 +114,13 @@ class MinimumDistanceSearch(MetaEstimatorMixin, BaseEstimator):
             raise ValueError("param_grid holds no candidates.")
         X = X if is_frame(X) else as_array(X)
         seed = int(generator(self.random_state).integers(2**31))
+        weights = check_weights(sample_weight, len(X))
+        if len(X) and not weights.any():
+            raise ValueError("There is nothing to fit: every sample_weight is zero.")
+        if not weights.all():  # Rows of no weight must not shift the split.
+            X, weights = take_rows(X, np.flatnonzero(weights)), weights[weights > 0]
         train, held, train_weights, held_weights = train_test_split(
-            X,
-            check_weights(sample_weight, len(X)),
-            test_size=self.validation_fraction,
-            random_state=seed,
+            X, weights, test_size=self.validation_fraction, random_state=seed
         )
 
         def fitted(parameters: dict[str, Any], rows: Table, weights: Any) -> Any:
@@ -126,15 +133,15 @@ class MinimumDistanceSearch(MetaEstimatorMixin, BaseEstimator):
 
         with Parallel(self.n_jobs) as parallel:
             models = parallel(delayed(fitted)(p, train, train_weights) for p in grid)
-            if hasattr(models[0], "_values") and np.isnan(models[0]._values(X)).any():
+            if isinstance(models[0], BaseDensity) and models[0]._schema.has_gaps(X):
                 raise ValueError("X has missing values (NaN), and Scheffé sets need complete rows.")
-            observed = _set_masses(models, held, held_weights)
+            observed = _set_masses(models, held, held_weights / weights.max())
             masses = parallel(
                 delayed(_own_masses)(models, model, n_draws, seed) for model in models
             )
         distances = np.abs(np.array(masses) - observed).max(axis=(1, 2))
         best = int(distances.argmin())
-        self.best_estimator_ = fitted(grid[best], X, sample_weight) if self.refit else models[best]
+        self.best_estimator_ = fitted(grid[best], X, weights) if self.refit else models[best]
         self.best_index_, self.best_params_, self.best_score_ = (
             best,
             grid[best],
@@ -163,9 +170,9 @@ class MinimumDistanceSearch(MetaEstimatorMixin, BaseEstimator):
         """Return the winner's log-density of each row of X."""
         return self._best().score_samples(X)
 
-    def score(self, X: Table, y: None = None) -> float:
-        """Return the winner's total log-likelihood of X."""
-        return self._best().score(X)
+    def score(self, X: Table, y: None = None, sample_weight: Any = None) -> float:
+        """Return the winner's total log-likelihood of X, with each row times its weight."""
+        return weighted_total(self.score_samples(X), sample_weight)
 
     def sample(self, n_samples: int = 1, random_state: Any = None, **options: Any) -> Table:
         """Draw rows from the winner, passing the arguments on."""
@@ -182,7 +189,9 @@ class MinimumDistanceSearch(MetaEstimatorMixin, BaseEstimator):
 
 
 def _own_masses(models: list[Any], model: Any, n_draws: int, seed: int) -> Array:
-    return _set_masses(models, model.sample(n_draws, random_state=seed), np.ones(n_draws))
+    named = isinstance(model, BaseDensity) and model._schema.backend is not None
+    draws = model.sample(n_draws, random_state=seed, **({"as_frame": True} if named else {}))
+    return _set_masses(models, draws, np.ones(n_draws))
 
 
 def _set_masses(models: list[Any], rows: Table, weights: Array) -> Array:
