@@ -1,6 +1,8 @@
 """The code in the README and the manual runs as written."""
 
 import re
+import subprocess
+import sys
 import textwrap
 from pathlib import Path
 
@@ -20,5 +22,8 @@ def test_blocks_are_found():
 
 
 @pytest.mark.parametrize("code", BLOCKS)
-def test_block_runs(code):
-    exec(code, {})
+def test_block_runs_in_a_fresh_process(code):
+    """What other tests have imported or configured must not help a block along."""
+    command = [sys.executable, "-W", "error::RuntimeWarning", "-c", code]
+    run = subprocess.run(command, cwd=ROOT, capture_output=True, text=True, check=False)
+    assert run.returncode == 0, run.stderr
