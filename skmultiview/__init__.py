@@ -11,7 +11,7 @@ from ._estimators.outliers import DensityOutlierDetector
 from ._estimators.rotated import RotatedHistogramDensity
 from ._model import TreeFactorization
 
-__version__ = "0.1.0"
+__version__ = "0.2.0.dev0"
 
 __all__ = [
     "DensityClassifier",

@@ -22,7 +22,7 @@ def rng():
     return np.random.default_rng(0)
 
 
-@pytest.fixture(scope="session", params=["cp", "tucker", "tree"])
+@pytest.fixture(scope="session", params=["auto", "cp", "tucker", "tree"])
 def decomposition(request):
     return request.param
 
@@ -34,4 +34,6 @@ def curve():
 
 @pytest.fixture(scope="session")
 def curve_model(curve, decomposition):
-    return LowRankHistogramDensity(n_bins=24, decomposition=decomposition).fit(curve)
+    model = LowRankHistogramDensity(n_bins=24, decomposition=decomposition).fit(curve)
+    assert any(m.copulas for m in model._model.mixture.members) == (decomposition == "auto")
+    return model

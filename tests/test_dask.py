@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from distributed import Client, LocalCluster
-from helpers import clusters
+from helpers import clusters, of_kind
 from numpy.testing import assert_allclose, assert_array_equal
 
 from skmultiview import LowRankHistogramDensity as Density
@@ -44,9 +44,7 @@ def client():
 @pytest.mark.parametrize("rank", [3, "auto"])
 def test_sorted_chunks_match_the_fit_in_memory(X, decomposition, rank):
     lazy = da.from_array(X, chunks=((30_000, 0, 50_000, 10_000), 2))
-    model, expected = (
-        Density(rank, 32, decomposition=decomposition).fit(rows) for rows in (lazy, X)
-    )
+    model, expected = (of_kind(decomposition, rank, 32).fit(rows) for rows in (lazy, X))
     scores = model.score_samples(lazy)
     assert isinstance(scores, da.Array)
     assert_allclose(scores.compute(), model.score_samples(X), atol=1e-5)

@@ -4,12 +4,13 @@ import os
 import pickle
 import subprocess
 import sys
+import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
 import tensorly as tl
-from helpers import assert_follows, clusters, total_mass
+from helpers import assert_follows, clusters, of_kind, total_mass
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
 from sklearn.exceptions import ConvergenceWarning, NotFittedError
@@ -22,12 +23,12 @@ from sklearn.utils.estimator_checks import (
 )
 
 from skmultiview import LowRankHistogramDensity as Density
-from skmultiview._fit import EM
+from skmultiview._fit.em import EM
 
 SOLVERS = [(kind, solver) for kind in ("cp", "tucker") for solver in ("em", "tensorly", "auto")]
 
 
-@parametrize_with_checks([Density(decomposition=kind) for kind in ("cp", "tucker", "tree")])
+@parametrize_with_checks([Density(decomposition=kind) for kind in ("auto", "tucker", "tree")])
 def test_common_checks(estimator, check):
     check(estimator)
 
@@ -95,7 +96,7 @@ def test_the_papers_class_at_rank_one_is_the_product_of_histograms(rng, solver):
 
 
 def test_one_feature_is_a_plain_histogram(rng, decomposition):
-    model = Density(4, decomposition=decomposition).fit(rng.normal(size=(200, 1)))
+    model = of_kind(decomposition, 4).fit(rng.normal(size=(200, 1)))
     assert isinstance(model.factorization_, tl.cp_tensor.CPTensor)
     assert (model.n_components_, model.solver_) == (1, "em")
 
@@ -119,7 +120,7 @@ def test_grid_search_in_a_pipeline_on_workers(rng):
 
 def test_results_ignore_threads_refits_and_pickling(rng, decomposition):
     X = clusters(rng, 20_000)
-    first, second = (Density(3, decomposition=decomposition, n_jobs=n).fit(X) for n in (1, 3))
+    first, second = (of_kind(decomposition, 3, n_jobs=n).fit(X) for n in (1, 3))
     third = pickle.loads(pickle.dumps(second.fit(X[:50, :2]).fit(X)))
     for other in (second, third):
         assert_array_equal(first.score_samples(X), other.score_samples(X))
@@ -127,12 +128,16 @@ def test_results_ignore_threads_refits_and_pickling(rng, decomposition):
     assert not np.array_equal(first.sample(3), first.sample(3))
 
 
-def test_concurrent_callers(rng):
-    X = clusters(rng, 1000)
+def test_concurrent_callers_share_one_estimator(curve, curve_model):
+    def ask(model):
+        gaps = np.where(np.eye(3, dtype=bool)[np.arange(300) % 3], np.nan, curve[:300])
+        answers = model.score_samples(curve), model.impute(gaps), model.sample(500, 0)
+        return np.concatenate([*answers, model.cdf(curve[:20])], axis=None)
+
+    shared = pickle.loads(pickle.dumps(curve_model))  # Its cached tables are still to be built.
     with ThreadPoolExecutor(4) as pool:
-        results = list(pool.map(lambda _: Density(4).fit(X).score_samples(X), range(4)))
-    for result in results[1:]:
-        assert_array_equal(result, results[0])
+        for result in pool.map(ask, [shared] * 8):
+            assert_allclose(result, ask(curve_model), rtol=1e-6)
 
 
 def test_passes_are_counted(curve):
@@ -190,8 +195,55 @@ def test_more_smoothing_is_smoother(rng):
 
 
 def test_works_where_no_cache_can_be_written():
-    program = "import skmultiview as s; print(s.LowRankHistogramDensity.__name__)"
+    program = (
+        "import numpy as np; from skmultiview._model.leaves import draw_columns as kernel;"
+        "print(kernel(np.eye(3), np.zeros(3)), kernel.stats.cache_path)"
+    )
     # This locator serves only notebooks, so numba finds no folder, as in a read-only install.
     environment = os.environ | {"NUMBA_CACHE_LOCATOR_CLASSES": "IPythonCacheLocator"}
     output = subprocess.check_output([sys.executable, "-c", program], env=environment, text=True)
-    assert "LowRankHistogramDensity" in output
+    assert output.strip() == "[0 1 2] None"
+
+
+def test_the_default_is_cp_unless_something_richer_clearly_wins(rng, curve):
+    assert Density().fit(clusters(rng, 1000)).decomposition_ == "cp"
+    for options in ({"n_components": 3}, {"n_components": "schedule"}, {"solver": "tensorly"}):
+        found, expected = (Density(decomposition=k, **options).fit(curve) for k in ("auto", "cp"))
+        assert_array_equal(found.score_samples(curve), expected.score_samples(curve))
+    richer = Density().fit(curve)
+    assert richer.decomposition_ == "blocks"
+    assert richer.validation_score_ > richer.independence_score_ + 0.5
+    with pytest.raises(AttributeError, match="decomposition='cp'"):
+        _ = richer.factorization_
+
+
+def test_convergence_is_reported_truly(curve):
+    with pytest.warns(ConvergenceWarning):
+        assert not Density(tol=1e-12, max_iter=6).fit(curve[:300]).converged_
+    needed = Density(2, 6, solver="tensorly").fit(curve).n_iter_
+    assert Density(2, 6, solver="tensorly", max_iter=needed).fit(curve).converged_
+
+
+def test_a_pickle_of_another_version_warns(curve, monkeypatch):
+    stored = pickle.dumps(Density(2).fit(curve))
+    monkeypatch.setattr("skmultiview.__version__", "99")
+    with pytest.warns(UserWarning, match="pickled by skmultiview .* version 99"):
+        pickle.loads(stored)
+
+
+def test_the_chain_rule_holds_for_an_extreme_wide_row(rng):
+    model = Density(2).fit(rng.normal(size=(400, 100)) + 6 * rng.integers(2, size=(400, 1)))
+    row = np.repeat([0.0, 6], [45, 55])
+    first = model.marginal(range(45)).score_samples([row[:45]])
+    rest = model.conditional(dict(enumerate(row[:45]))).score_samples([row[45:]])
+    assert_allclose(first + rest, model.score_samples([row]), atol=1e-3)
+
+
+def test_hdr_level_of_a_wide_table_takes_bounded_memory(rng):
+    model = Density(1, 4, smoothing=1).fit(rng.normal(size=(50, 300)))
+    model.sample()  # Compiling takes memory too.
+    tracemalloc.start()
+    model.hdr_level(0.5)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 100e6  # All its draws would take 240 MB.

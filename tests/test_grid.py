@@ -4,12 +4,14 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from numba import njit
 from numpy.testing import assert_allclose, assert_array_equal
 
 from skmultiview import LowRankHistogramDensity
-from skmultiview._grid import Smoothing
-from skmultiview._grid.smoothing import _diffuse, _eliminate
+from skmultiview._grid import smooth
+from skmultiview._grid.diffusion import _diffuse, _eliminate
 from skmultiview._grid.values import rounding_step
+from skmultiview._utils.simd import LANES, load
 
 COLUMNS = {
     "normal": lambda rng, n: rng.normal(size=n),
@@ -38,24 +40,34 @@ def test_edges_codes_and_positions(kind, seed, n, n_bins):
 
     probes = np.concatenate([edges, np.nextafter(edges, -np.inf), np.nextafter(edges, np.inf)])
     expected = np.searchsorted(edges, probes, "right") + 1 - (probes == edges[-1])
-    assert_array_equal(grid.encode(probes[:, None])[0][:, 0], expected)
+    assert_array_equal(grid.encode(probes[:, None])[0].codes[:, 0], expected)
 
-    points = np.concatenate([column, column.min() - np.array([3, 50]), [column.max() + 3]])[:, None]
-    low, high = grid.ranges(points, points)
-    middle = low._replace(fractions=(low.fractions + high.fractions) / 2)
-    near = np.abs(points - column.mean()) <= np.ptp(column)
-    assert_allclose(grid.decode(middle)[near], points[near], rtol=1e-6, atol=1e-9)
+    assert_allclose(
+        grid.decode(grid.encode(column[:, None])[0])[:, 0],
+        column,
+        rtol=1e-6,
+        atol=1e-8 * np.ptp(column),
+    )
+
+
+@njit
+def diffused(counts, reference, conductances, times):
+    pivots, carries, out = np.empty((3, *counts.shape), np.float32)
+    _eliminate(reference, conductances, load(times, (0,)), pivots, carries)
+    _diffuse(counts, reference, pivots, carries, out)
+    return out
 
 
 @given(seed=st.integers(0, 10**6))
 def test_diffusion_is_two_linear_solves(seed):
     rng = np.random.default_rng(seed)
-    reference, counts = rng.dirichlet(np.ones(9)), rng.random((9, 3), np.float32)
+    reference, counts = (
+        rng.dirichlet(np.ones(9)).astype(np.float32),
+        rng.random((9, LANES), np.float32),
+    )
     conductances = np.append(rng.random(8), 0).astype(np.float32)
-    times = np.array([1e-3, 1, 1e4], np.float32)
-    pivots, carries, out = np.empty((3, 9, 3), np.float32)
-    _eliminate(reference, conductances, times, pivots, carries)
-    _diffuse(counts, reference, pivots, carries, out)
+    times = np.geomspace(1e-3, 1e4, LANES, dtype=np.float32)
+    out = diffused(counts, reference, conductances, times)
     differences = np.diff(np.eye(9), axis=0)
     laplacian = differences.T * conductances[:-1] @ differences
     for s, time in enumerate(times):
@@ -64,10 +76,9 @@ def test_diffusion_is_two_linear_solves(seed):
 
 
 def test_smoothing_zero_only_normalises(rng):
-    smoother = grid_of(rng.normal(size=100), n_bins=8).smoother
-    counts = rng.random((11, 4), np.float32)
-    leaves = smoother(counts, Smoothing(0, 0))
-    assert_allclose(leaves.factor(0), counts[1:] / counts[1:].sum(axis=0), rtol=1e-6)
+    grid, counts = grid_of(rng.normal(size=100), n_bins=8), rng.random((11, LANES), np.float32)
+    table = smooth(counts, grid.offsets, np.array([LANES]), grid.smoothing_cells, *np.zeros((3, 1)))
+    assert_allclose(table[1:], counts[1:] / counts[1:].sum(axis=0), rtol=1e-6)
 
 
 @pytest.mark.parametrize("step", [0.1, 0.25, 7, 1e-9])

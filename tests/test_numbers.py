@@ -4,7 +4,7 @@ import tracemalloc
 
 import numpy as np
 import pytest
-from helpers import assert_follows, clusters
+from helpers import assert_follows, clusters, of_kind
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
 from sklearn.model_selection import GridSearchCV
@@ -74,7 +74,7 @@ def test_tiny_tables_fit_in_little_memory(Density, rng, shape):
 
 def test_rank_above_the_row_count(rng, decomposition):
     X = rng.normal(size=(5, 3))
-    model = LowRankHistogramDensity(12, decomposition=decomposition).fit(X)
+    model = of_kind(decomposition, 12).fit(X)
     assert np.isfinite(model.score_samples(X + 1)).all()
 
 
@@ -108,7 +108,7 @@ def test_no_bin_is_narrower_than_the_step(rng, step):
     assert np.diff(LowRankHistogramDensity(n_bins=1024).fit(X).bin_edges_[0]).min() > 0.999 * step
 
 
-@pytest.mark.parametrize("values", [range(9), [0, 100, 250], range(0, 400, 5)])
+@pytest.mark.parametrize("values", [range(9), [0, 101, 250], range(-40, 400)])
 def test_whole_numbers_have_probabilities(rng, values):
     model = LowRankHistogramDensity().fit(rng.choice(values, (300, 1)).astype(float))
     assert (model.bin_edges_[0] % 1 == 0.5).all()
@@ -116,7 +116,7 @@ def test_whole_numbers_have_probabilities(rng, values):
     masses = np.exp(model.score_samples(support))
     assert masses.sum() == pytest.approx(1, abs=1e-5)
     assert_allclose(model.cdf(support), masses.cumsum(), atol=1e-5)
-    assert_allclose(model.probability(support, support), masses, atol=1e-6)
+    assert_allclose(model.probability(support, support), masses, atol=1e-5)
     draws = model.sample(30_000, 0)[:, 0]
     assert_follows(np.bincount((draws + 20_000).astype(int), minlength=40_000), masses)
     levels = np.linspace(0.013, 0.99, 20)

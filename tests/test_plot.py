@@ -4,6 +4,7 @@ import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
 import pytest
+from helpers import of_kind
 from numpy.testing import assert_allclose
 
 from skmultiview import LowRankHistogramDensity, plot
@@ -32,7 +33,7 @@ def frame():
 
 
 def test_pair_plot_of_a_mixed_table(frame, decomposition):
-    model = LowRankHistogramDensity(2, decomposition=decomposition).fit(frame)
+    model = of_kind(decomposition, 2).fit(frame)
     display = plot.PairDisplay.from_estimator(model, X=frame)
     display.figure_.canvas.draw()  # Parsing the names as maths would raise here.
     assert [ax.get_xlabel() for ax in display.axes_[-1]] == list(frame)

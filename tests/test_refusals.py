@@ -19,8 +19,6 @@ WIDE = np.random.default_rng(0).random((60, 70))
         ({}, X.assign(b=X["b"].where(X["b"] > 0.5, np.inf)), None, "'b' contains infinity"),
         ({}, X.assign(c=-np.inf), None, "'c' contains infinity"),
         ({}, X.assign(c=np.inf), None, "'c' contains infinity"),
-        ({}, X.assign(b=np.nan), None, "'b' has only missing"),
-        ({}, X.assign(b=None), None, "'b' has only missing"),
         ({}, X.assign(b=[{}] * 60), None, "'b' holds a dict"),
         ({}, X.assign(b=1j), None, "'b' has dtype complex"),
         ({}, X[:0], None, "no rows"),

@@ -14,7 +14,6 @@ from sklearn.utils.estimator_checks import (
 )
 
 from skmultiview import LowRankHistogramDensity, RotatedHistogramDensity
-from skmultiview._frames.shears import Shears
 
 
 def ridges(rng, n):
@@ -31,16 +30,13 @@ def band(rng, n):
 
 @pytest.fixture(scope="module")
 def model():
-    fitted = RotatedHistogramDensity().fit(ridges(np.random.default_rng(0), 1500))
-    assert fitted.aligned_weight_ < 0.7
-    return fitted
+    return RotatedHistogramDensity().fit(ridges(np.random.default_rng(0), 1500))
 
 
 @pytest.fixture(scope="module")
 def sheared():
     fitted = RotatedHistogramDensity().fit(band(np.random.default_rng(0), 1500))
-    assert fitted._model.flattened
-    assert fitted._model.weights[1] > 0.3
+    assert fitted.aligned_weight_ < 0.7
     return fitted
 
 
@@ -63,8 +59,8 @@ def test_integrates_to_one_and_samples_follow(fixture, request):
     assert_follows(np.histogramdd(model.sample(20_000, 0), 24, [(-6, 6)] * 2)[0], masses)
 
 
-def test_upright_columns_keep_the_total_at_one(rng):
-    X = np.column_stack([ridges(rng, 1500), np.zeros(1500)])
+def test_other_columns_keep_the_total_at_one(rng):
+    X = np.column_stack([band(rng, 1500), np.zeros(1500)])
     X[:, 2] = rng.random(1500) < np.where(X[:, 0] > 0, 0.9, 0.2)
     fitted = RotatedHistogramDensity().fit(X)
     axis = (np.arange(500) + 0.5) / 50 - 5
@@ -75,28 +71,30 @@ def test_upright_columns_keep_the_total_at_one(rng):
     assert draws[draws[:, 0] > 0.5, 2].mean() == pytest.approx(0.9, abs=0.06)
 
 
-def test_atlas_matches_a_sum_over_all_regions(model):
-    atlas = model._model.atlases[-1]
-    warped = model._model.warps(ridges(np.random.default_rng(1), 200))[0]
-    maps, total = atlas.frames.maps.astype(float), np.zeros(200)
-    for region, volume in enumerate(atlas.frames.log_volumes):
-        codes, within = atlas.grid.encode(warped @ maps[:, :-1, region].T + maps[:, -1, region])
-        own = slice(4 * region, 4 * region + 4)
-        cells = atlas.tensor.leaves.table[atlas.tensor.leaves.offsets[:-1] + codes, own]
-        total += cells.prod(axis=1) @ atlas.tensor.weights[own] * np.exp(within + volume)
-    assert_allclose(np.exp(atlas.log_density(warped, np.zeros((200, 0), np.uint16))), total, 1e-4)
-
-
 def test_shears_are_undone_in_order(rng):
-    a, b = rng.normal(size=(2, 3000))
-    warped = np.column_stack([a * b, a, a**2 + b, b]) + 0.01 * rng.normal(size=(3000, 4))
-    warped = warped.astype(np.float32)
-    shears, _ = Shears.learn(warped, np.ones(3000), np.log(warped.std(axis=0)) + 1.42, rng)
-    residuals, blanked = shears.residuals(warped), warped.copy()
-    blanked[:, shears.columns] = 0
-    assert len(shears.columns) == 2
-    assert np.median(np.abs(residuals)) < 0.03
-    assert_allclose(shears.restore(blanked, residuals), warped, atol=1e-4)
+    a, b = rng.normal(size=(2, 1000))
+    X = np.column_stack([a * b, a, a**2 + b, b]) + 0.01 * rng.normal(size=(1000, 4))
+    shears = RotatedHistogramDensity().fit(X)._model.shears
+    flat = shears.flatten(X)[0]
+    assert len(shears.sheared) == 2
+    assert np.median(np.abs(flat[:, shears.sheared])) < 0.1
+    assert_allclose(shears.restore(flat), X, atol=1e-3)
+
+
+@pytest.mark.parametrize("Density", [LowRankHistogramDensity, RotatedHistogramDensity])
+@pytest.mark.parametrize(
+    ("mean", "noise"), [(2, 1), (6, 0.3), (25, 0), (25, 3), (150, 0.2), (150, 9)]
+)
+def test_correlated_counts_sum_to_one(Density, rng, mean, noise):
+    def draw():
+        first = rng.poisson(rng.gamma(4, mean / 4, 3000))
+        return np.column_stack([first, first + rng.poisson(noise, 3000)])
+
+    fitted, test = Density().fit(train := draw()), draw()
+    support = np.indices((6 * mean + 30,) * 2).reshape(2, -1).T - 3
+    assert np.exp(fitted.score_samples(support)).sum() == pytest.approx(1, abs=0.01)
+    plain = LowRankHistogramDensity(decomposition="cp").fit(train)
+    assert fitted.score(test) > plain.score(test) - 0.02 * len(test)
 
 
 def test_a_computed_column_is_followed_closely(rng):
@@ -115,7 +113,7 @@ def test_dates_can_be_sheared(rng):
     frame = pd.DataFrame({"start": start, "end": start + pd.to_timedelta(rng.random(1000), "D")})
     fitted = RotatedHistogramDensity().fit(frame)
     drawn = fitted.sample(500, 0, as_frame=True)
-    assert fitted._model.flattened
+    assert fitted.n_frames_
     assert (drawn.end - drawn.start).between(pd.Timedelta(0), pd.Timedelta("1D")).mean() > 0.9
 
 
@@ -125,7 +123,10 @@ def test_nears_the_truth_on_correlated_columns(rng):
     train, test = truth.rvs(1500, 0), truth.rvs(2000, 1)
     score = RotatedHistogramDensity().fit(train).score_samples(test).mean()
     assert score > truth.logpdf(test).mean() - 0.2
-    assert score > LowRankHistogramDensity().fit(train).score_samples(test).mean() + 1
+    assert (
+        score
+        > LowRankHistogramDensity(decomposition="cp").fit(train).score_samples(test).mean() + 1
+    )
 
 
 def test_keeps_up_where_rotation_cannot_help(rng):
@@ -134,22 +135,21 @@ def test_keeps_up_where_rotation_cannot_help(rng):
     assert RotatedHistogramDensity().fit(train).score(test) > aligned - 0.05 * 1000
 
 
-def test_results_ignore_threads_and_pickling(model):
-    X = ridges(np.random.default_rng(0), 1500)
+def test_results_ignore_threads_and_pickling(sheared):
+    model, X = sheared, band(np.random.default_rng(0), 1500)
     other = pickle.loads(pickle.dumps(RotatedHistogramDensity(n_jobs=1).fit(X)))
     assert_array_equal(other.score_samples(X), model.score_samples(X))
     assert_array_equal(other.sample(100, 0), model.sample(100, 0))
 
 
-def test_hdr_level(model):
+def test_hdr_level(sheared):
+    model = sheared
     scores = model.score_samples(model.sample(20_000, 1))
     assert np.mean(scores >= model.hdr_level(0.8)) == pytest.approx(0.8, abs=0.015)
 
 
 def test_frames(rng, capsys):
-    frame = pd.DataFrame(ridges(rng, 600) * 300, columns=["a", "b"]).astype(
-        {"a": "int16", "b": "f4"}
-    )
+    frame = pd.DataFrame(band(rng, 600) * 300, columns=["a", "b"]).astype({"a": "int16", "b": "f4"})
     drawn = RotatedHistogramDensity(verbose=1).fit(frame).sample(50, 0, as_frame=True)
     assert drawn.dtypes.equals(frame.dtypes)
     assert "steps" in capsys.readouterr().err

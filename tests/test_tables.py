@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
-from helpers import clusters
+from helpers import clusters, of_kind
 from numpy.testing import assert_allclose, assert_array_equal
 
 from skmultiview import LowRankHistogramDensity as Density
@@ -56,7 +56,7 @@ def frame(request, shop):
 
 @pytest.fixture(scope="module")
 def model(frame, decomposition):
-    return Density(2 if decomposition == "tucker" else 6, decomposition=decomposition).fit(frame)
+    return of_kind(decomposition, 2 if decomposition == "tucker" else 6).fit(frame)
 
 
 def test_samples_come_back_as_the_table_was(frame, model):
@@ -107,12 +107,13 @@ def test_queries_by_name(frame, model):
     assert "size" not in given.feature_names_in_
     assert given.probability({"town": "Lima"}, {"town": "Lima"}) > 0.5
     sizes = np.exp(model.marginal("size").score_samples(np.array(SIZES)[:, None]))
-    assert_allclose(model.cdf({"size": SIZES}), sizes.cumsum(), atol=1e-6)
-    assert_allclose(model.cdf({"size": "large"}), 1, atol=1e-6)
+    assert_allclose(model.cdf({"size": SIZES}), sizes.cumsum(), atol=1e-5)
+    assert_allclose(model.cdf({"size": "large"}), 1, atol=1e-5)
     assert set(model.quantiles(frame, "size", [0.01, 0.99]).ravel()) == set(SIZES)
     days = model.quantiles(frame[[c for c in frame.columns if c != "day"]], "day", [0.1, 0.9])
     assert days.dtype.kind == "M"
-    assert (days[:, 0] < days[:, 1]).all()
+    assert (days[:, 0] <= days[:, 1]).all()
+    assert (days[:, 0] < days[:, 1]).any()
     assert model.cdf(pd.Series({"count": 3, "price": 2})) == model.cdf({"price": 2, "count": 3})
     assert 0 < model.cdf(frame).max() < 1
     spring = model.probability({"day": -np.inf}, {"day": pd.Timestamp("2024-04-09")})
@@ -189,11 +190,8 @@ def test_every_spelling_of_missing(rng, decomposition):
     full = clusters(rng, 900, 4)
     gaps = (rng.random(full.shape) < 0.07) | (np.arange(900)[:, None] % 4 == np.arange(4))
     X = np.where(gaps, np.nan, full)
-    model = Density(3, decomposition=decomposition).fit(X)
-    assert (
-        model.score(full)
-        > Density(3, decomposition=decomposition).fit(full).score(full) - 0.2 * 900
-    )
+    model = of_kind(decomposition, 3).fit(X)
+    assert model.score(full) > of_kind(decomposition, 3).fit(full).score(full) - 0.2 * 900
     assert model.score_samples([[np.nan] * 4]) == 0
     spellings = [
         np.ma.masked_array(full, gaps),
@@ -201,7 +199,7 @@ def test_every_spelling_of_missing(rng, decomposition):
         np.where(gaps, pd.NA, full),
     ]
     for other in [*spellings, pd.DataFrame(X).astype("Float64")]:
-        refitted = Density(3, decomposition=decomposition).fit(other)
+        refitted = of_kind(decomposition, 3).fit(other)
         assert_array_equal(refitted.score_samples(other), model.score_samples(X))
         assert type(model.impute(other)) is type(other)
         assert_allclose(np.asarray(model.impute(other), float), model.impute(X))

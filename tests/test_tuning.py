@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from helpers import clusters
+from helpers import clusters, of_kind
 from scipy import stats
 from scipy.special import logsumexp
 
@@ -86,7 +86,7 @@ def test_each_feature_gets_its_own_smoothing(rng):
 
 def test_scores_stay_finite_after_a_trillion_rows(rng, decomposition):
     X = rng.normal(size=(1000, 5)) + 100 * rng.integers(2, size=(1000, 1))
-    model = Density(2, decomposition=decomposition).fit(X)
+    model = of_kind(decomposition, 2).fit(X)
     model.partial_fit(X, sample_weight=np.full(len(X), 1e9))
     far = rng.choice([-1e6, 0, 50, 100, 1e6], (500, 5))
     assert np.isfinite(model.score_samples(far)).all()

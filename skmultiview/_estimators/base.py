@@ -1,9 +1,11 @@
 """What the density estimators share: scores, samples and levels of a fitted model."""
 
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from copy import copy
-from typing import Any, Protocol
+from importlib import import_module
+from typing import Any, Protocol, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator, DensityMixin
@@ -12,14 +14,15 @@ from sklearn.utils.validation import check_is_fitted
 from tqdm.auto import tqdm
 
 from .._table import Schema, is_dask, to_array, to_frame
-from .._utils.checks import check_count, check_levels, check_weights, generator, is_count
-from .._utils.parallel import map_rows, thread_count
+from .._table.sources import LocalSource
+from .._utils.checks import check_count, check_levels, generator, is_count, weighted_total
+from .._utils.parallel import blocks, map_rows, thread_count
 from .._utils.typing import Array, Table
 
 _HDR_DRAWS = 100_000
 
 
-class Density(Protocol):
+class Scorer(Protocol):
     """A fitted density over matrices of floats."""
 
     @property
@@ -35,9 +38,19 @@ class TableEstimator(BaseEstimator):
     """An estimator that remembers the columns that it was fitted on."""
 
     _schema: Schema
+    n_features_in_: int
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "_schema")
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # The version is checked before the state is read, which another version may fail to do.
+        return _unpickle, (type(self), _version()), self.__getstate__()
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.categorical = tags.input_tags.string = True
+        return tags
 
     def _check_fitted(self) -> None:
         if not self.__sklearn_is_fitted__():  # check_is_fitted is slow beside scoring one row.
@@ -57,12 +70,26 @@ class TableEstimator(BaseEstimator):
         return self._schema.matrix(X)
 
 
+def _version() -> str:
+    return import_module("skmultiview").__version__
+
+
+def _unpickle(kind: type[TableEstimator], version: str) -> TableEstimator:
+    if version != _version():
+        warnings.warn(
+            f"This {kind.__name__} was pickled by skmultiview {version}, but this is version "
+            f"{_version()}. It may fail or give wrong results: fit it again.",
+            stacklevel=2,
+        )
+    return kind.__new__(kind)
+
+
 class BaseDensity(DensityMixin, TableEstimator):
     """The methods of a density estimator that need only scores and samples."""
 
     n_jobs: int | None
     verbose: int
-    _model: Density
+    _model: Scorer
 
     def score_samples(self, X: Table) -> Any:
         """Return the log-density of each row.
@@ -81,8 +108,7 @@ class BaseDensity(DensityMixin, TableEstimator):
         if is_dask(X):
             from .._table.dask import lazy_scores
 
-            serial = copy(self).set_params(n_jobs=1)  # Dask has the cores. A copy ignores refits.
-            return lazy_scores(serial.score_samples, X)
+            return lazy_scores(self._serial().score_samples, X)
         return self._log_density(self._schema.blockwise(X))
 
     def score(self, X: Table, y: None = None, sample_weight: Any = None) -> float:
@@ -102,12 +128,12 @@ class BaseDensity(DensityMixin, TableEstimator):
         float
             The weighted sum of `score_samples`.
         """
-        scores = self.score_samples(X)
-        if sample_weight is None:
-            return float(scores.sum())
-        scores = np.asarray(scores)
-        weights = check_weights(sample_weight, len(scores))
-        return float(np.sum(np.where(weights > 0, scores, 0) * weights))
+        self._check_fitted()
+        if is_dask(X):
+            from .._table.dask import weighted_score
+
+            return weighted_score(self._serial().score, X, sample_weight)
+        return weighted_total(self.score_samples(X), sample_weight)
 
     def sample(
         self, n_samples: int = 1, random_state: Any = None, *, as_frame: bool = False
@@ -153,8 +179,9 @@ class BaseDensity(DensityMixin, TableEstimator):
         """
         self._check_fitted()
         masses = check_levels(mass, "mass")
-        draws = self._model.sample(_HDR_DRAWS, np.random.default_rng(0), self._threads())
-        scores = self._log_density(draws)
+        rng, parts = np.random.default_rng(0), blocks(_HDR_DRAWS, 2**21 // self.n_features_in_)
+        draws = (self._model.sample(p.stop - p.start, rng, self._threads()) for p in parts)
+        scores = np.concatenate(list(map(self._log_density, draws)))
         levels = np.where(masses == 1, -np.inf, np.quantile(scores, 1 - masses, method="lower"))
         return levels if np.ndim(mass) else float(levels[0])
 
@@ -170,6 +197,19 @@ class BaseDensity(DensityMixin, TableEstimator):
             return self._model.log_density(block)
 
         return map_rows(run, len(values), self._model.block_size, self._threads())
+
+    def _read(self, X: Table, sample_weight: Any, owner: str | None = None) -> LocalSource:
+        """Read training rows in memory, for this density or for the estimator that wraps it."""
+        marks, owner = getattr(self, "categorical_features", None), owner or type(self).__name__
+        return LocalSource.read(X, sample_weight, marks, owner, self._threads())
+
+    def _fit(self, source: Any) -> Self:
+        """Fit rows that have been read."""
+        raise NotImplementedError
+
+    def _serial(self) -> Self:
+        """Return a copy for Dask, which has the cores. A copy ignores later refits."""
+        return copy(self).set_params(n_jobs=1)
 
     def _check_values(self, values: Array) -> None:
         self._schema.refuse_infinity(values)

@@ -9,7 +9,8 @@ from sklearn.base import ClassifierMixin, clone
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_array, check_consistent_length, column_or_1d
 
-from .._fit.fitting import Survey, learn_grid
+from .._fit import Survey, learn_grid
+from .._model import log_masses, normalized
 from .._table.sources import Part
 from .._utils.checks import generator
 from .._utils.typing import Array, Table
@@ -33,11 +34,11 @@ class DensityClassifier(ClassifierMixin, DensityJob):
     Attributes
     ----------
     classes_ : ndarray of shape (n_classes,)
-        The classes that have rows of positive weight.
+        The classes.
     class_prior_ : ndarray of shape (n_classes,)
         Their shares of the weight.
     estimators_ : list
-        Their fitted densities.
+        Their fitted densities, or None for a class without weight.
     n_features_in_ : int
         The number of features.
     feature_names_in_ : ndarray of shape (n_features,)
@@ -80,21 +81,30 @@ class DensityClassifier(ClassifierMixin, DensityJob):
         check_classification_targets(y)
         check_consistent_length(source.rows.weights, y)
         values, weights = source.rows.values[:], source.rows.weights
-        classes, shared = np.unique(y[weights > 0]), {}
+        classes, shared = np.unique(y), {}
         if isinstance(density, LowRankHistogramDensity):
-            shared["grid"] = learn_grid(density._settings(), source.schema, survey, source.threads)
+            spec = density._parameters().resolve(source.schema, survey)
+            shared["grid"] = learn_grid(spec, source.schema, survey, source.threads)
         parts = [Part(values[y == label], weights[y == label]) for label in classes]
-        fitted = [clone(density)._fit(replace(source, rows=part), **shared) for part in parts]
-        prior = np.array([part.weights.sum() for part in parts]) / weights.sum()
+        prior = normalized(np.array([np.sum(part.weights / weights.max()) for part in parts]))
+        fitted = [
+            clone(density)._fit(replace(source, rows=part), **shared)
+            if part.weights.any()
+            else None
+            for part in parts
+        ]
         self._commit(source.schema, classes_=classes, class_prior_=prior, estimators_=fitted)
         return self
 
     def predict_log_proba(self, X: Table) -> Array:
         """Return the log-probability of each class, with shape (n_samples, n_classes)."""
         values = self._values(X)
-        scores = np.column_stack([density._log_density(values) for density in self.estimators_])
+        nothing = np.full(len(values), -np.inf)
+        scores = np.column_stack(
+            [own._log_density(values) if own else nothing for own in self.estimators_]
+        )
         scores[np.isneginf(scores).all(axis=1)] = 0  # A row outside every class tells nothing.
-        return log_softmax(scores + np.log(self.class_prior_), axis=1)
+        return log_softmax(scores + log_masses(self.class_prior_), axis=1)
 
     def predict_proba(self, X: Table) -> Array:
         """Return the probability of each class, with shape (n_samples, n_classes)."""

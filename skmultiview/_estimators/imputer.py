@@ -21,7 +21,7 @@ class DensityImputer(OneToOneFeatureMixin, TransformerMixin, DensityJob):
     Parameters
     ----------
     estimator : LowRankHistogramDensity, default=None
-        The density. None is ``LowRankHistogramDensity(decomposition="tree")``. One that is
+        The density. None is ``LowRankHistogramDensity()``. One that is
         fitted and wrapped in a ``FrozenEstimator`` is used as it is.
     method : {"mean", "sample"}, default="mean"
         The conditional mean (the mode for a category), or one joint draw a row.
@@ -93,4 +93,4 @@ class DensityImputer(OneToOneFeatureMixin, TransformerMixin, DensityJob):
         return tags
 
     def _default(self) -> LowRankHistogramDensity:
-        return LowRankHistogramDensity(decomposition="tree")
+        return LowRankHistogramDensity()

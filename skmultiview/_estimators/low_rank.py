@@ -9,17 +9,17 @@ from sklearn.base import clone
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import Tags
 
-from .._fit import to_tensorly
-from .._fit.fitting import Survey, fit_on_grid, learn_grid
-from .._fit.online import Online, WarmUp
-from .._fit.settings import Settings
+from .._fit import Survey, learn_grid, solve, to_tensorly
+from .._fit.binning import check_bounds
+from .._fit.stream import Stream, Window
+from .._fit.survey import Totals
 from .._grid import Grid
-from .._model import CP, Tucker, describe_trees
-from .._model.density import Model
+from .._model import Density, as_cp, describe_trees
 from .._table import Schema, is_dask
 from .._table.sources import LocalSource, Part, Source
-from .._utils.checks import generator
-from .._utils.typing import Table
+from .._utils.checks import check_groups, generator
+from .._utils.typing import Array, Table
+from .parameters import Parameters, check_memory
 from .queries import Queries
 
 
@@ -40,9 +40,12 @@ class LowRankHistogramDensity(Queries):
         The bins b over each feature's range or bounds. An open side adds a tail beyond them.
         Adaptive binning uses fewer on a column with few distinct values, and a category
         has one for each label.
-    decomposition : {"cp", "tucker", "tree"}, default="cp"
+    decomposition : {"auto", "cp", "tucker", "tree"}, default="auto"
         CP is a mixture of k products. Tucker gives each feature k histograms of its own and
         mixes them by a core of ``k ** d`` cells. ``"tree"`` factors that core along a tree.
+        ``"auto"`` is ``"cp"`` if the rank is given or scheduled, or ``solver="tensorly"``.
+        Otherwise held-out rows choose among, and average, CP and its generalisations: blocks of
+        features on a tree, with Gaussian copulas within their states.
     solver : {"auto", "tensorly", "em"}, default="auto"
         ``"tensorly"`` factorises the dense binned tensor by least squares. ``"em"`` maximises
         the likelihood and never forms that tensor. ``"auto"`` starts EM from tensorly's
@@ -62,7 +65,8 @@ class LowRankHistogramDensity(Queries):
         The most passes over all rows, or iterations of tensorly's solver.
     tol : float, default=1e-3
         EM stops once a pass changes the mean log-likelihood by less than this. tensorly stops at
-        a tenth of it, in relative error. At 0 all ``max_iter`` passes run.
+        a tenth of it, in relative error. With an automatic rank it is scaled by the states a row,
+        since further passes would fit noise. At 0 all ``max_iter`` passes run.
     n_init : int, default=1
         With a given rank, the least number of starts, of which the best is kept.
     n_jobs : int, default=None
@@ -75,25 +79,31 @@ class LowRankHistogramDensity(Queries):
     Attributes
     ----------
     factorization_ : CPTensor, TuckerTensor or TreeFactorization
-        The bins' probabilities. They sum to 1 less the share of tails and unseen labels.
+        The bins' probabilities. They sum to 1 less the share of tails and unseen labels. There is
+        none if `decomposition_` is ``"blocks"``.
+    decomposition_ : {"cp", "tucker", "tree", "blocks"}
+        What was fitted. ``"blocks"`` is an average of blocks on trees, which only ``"auto"`` gives.
     bin_edges_ : list of ndarray
         Each feature's edges: in days for dates and durations, and around the indices
         into `categories_` for labels.
     categories_ : list of ndarray or None
         Each feature's labels, or None where it has none.
     n_components_ : int or tuple of int
-        The rank; for Tucker, each feature's.
+        The rank; for Tucker, each feature's; for ``"blocks"``, the largest of any block.
     n_bins_ : ndarray of shape (n_features,)
         Each feature's bin count.
     smoothing_ : float
-        The multiple of the rule-of-thumb width that all features share. Under ``"auto"``, a
-        feature may have a further multiple of its own.
+        The multiple of the rule-of-thumb width that all features share, in the heaviest member.
+        Under ``"auto"``, a feature may have a further multiple of its own.
     solver_ : {"tensorly", "em", "tensorly+em"}
         The solvers that ran.
     n_iter_ : int
         The passes over all rows, after the start was chosen.
     converged_ : bool
         Whether the fit ended before ``max_iter`` cut it short.
+    validation_score_, independence_score_ : float
+        The mean log-density of the internally held-out rows, and theirs were the features
+        independent. NaN if no rows were held out, and in a marginal or conditional.
     n_features_in_ : int
         The number of features.
     feature_names_in_ : ndarray of shape (n_features,)
@@ -101,7 +111,7 @@ class LowRankHistogramDensity(Queries):
 
     See Also
     --------
-    RotatedHistogramDensity : More accurate on correlated numbers, without exact marginals.
+    RotatedHistogramDensity : More accurate where a column is a function of others.
 
     Examples
     --------
@@ -115,15 +125,15 @@ class LowRankHistogramDensity(Queries):
     (5, 3)
     """
 
-    _online: Online | None
-    _warm_up: WarmUp | None
+    _stream: Stream | None
+    decomposition_: str
 
     def __init__(
         self,
         n_components: Any = "auto",
         n_bins: Any = "auto",
         *,
-        decomposition: str = "cp",
+        decomposition: str = "auto",
         solver: str = "auto",
         binning: str = "adaptive",
         bounds: Any = None,
@@ -155,7 +165,7 @@ class LowRankHistogramDensity(Queries):
         self.random_state = random_state
         self.verbose = verbose
 
-    def fit(self, X: Table, y: None = None, sample_weight: Any = None) -> Self:
+    def fit(self, X: Table, y: None = None, sample_weight: Any = None, groups: Any = None) -> Self:
         """Fit the density.
 
         Parameters
@@ -165,23 +175,31 @@ class LowRankHistogramDensity(Queries):
         y : None
             Ignored.
         sample_weight : array-like of shape (n_samples,), default=None
-            Only their ratios matter, and a zero drops the row. Whole multiples of the
-            smallest act as repeated rows.
+            Only their ratios matter, and a zero drops the row.
+        groups : array-like of shape (n_samples,), default=None
+            Labels of rows that are not independent, such as one subject's. A group stays on one
+            side of the internal validation, so that the density suits new groups.
 
         Returns
         -------
         LowRankHistogramDensity
             The estimator itself.
         """
-        self._settings()  # Refuse bad parameters before reading any rows.
-        return self._fit(self._read(X, sample_weight))
+        self._parameters()  # Refuse bad parameters before reading any rows.
+        if not is_dask(X):
+            return self._fit(self._read(X, sample_weight), groups=check_groups(groups))
+        from .._table.dask import DaskSource, group_numbers
+
+        source = DaskSource.read(X, sample_weight, self.categorical_features, type(self).__name__)
+        return self._fit(source, groups=group_numbers(X, groups))
 
     def partial_fit(self, X: Table, y: None = None, sample_weight: Any = None) -> Self:
         """Update the density with a batch of rows, by online EM.
 
-        A stream's first rows, at most 65,536, wait in a buffer of fixed size and are fitted
-        afresh as they grow by a tenth, which settles the grid, the rank and the smoothing.
-        After that, or after `fit`, each batch is seen once. New values and labels get new bins.
+        A stream's first rows, at most 65,536, are kept, and fitted afresh as they grow by a
+        tenth. That settles the grid, the structure and the smoothing. After that, or after `fit`,
+        each batch is seen once, and new values and labels get new bins. If batches stop fitting,
+        rows are again kept for a while, and fitted afresh beside draws from the earlier density.
 
         Parameters
         ----------
@@ -197,99 +215,130 @@ class LowRankHistogramDensity(Queries):
         LowRankHistogramDensity
             The estimator itself.
         """
-        settings, fitted = self._settings(), self.__sklearn_is_fitted__()
+        parameters, fitted = self._parameters(), self.__sklearn_is_fitted__()
         if is_dask(X):
             raise TypeError("partial_fit takes batches in memory. Pass a Dask collection to fit.")
-        if fitted and self._online is None:
-            raise ValueError("A marginal or conditional cannot be updated. Update its parent.")
-        if fitted:
-            schema = self._schema.extended(X, sample_weight)
-            source = LocalSource.conforming(X, sample_weight, schema, self._threads())
-        else:
+        if not fitted:
             source = self._read(X, sample_weight)
+            batch = Part(source.rows.values[:], source.rows.weights).weighted()
+            return self._fit(replace(source, rows=batch), window=Window(batch))
+        if self._stream is None:
+            raise ValueError("A marginal or conditional cannot be updated. Update its parent.")
+        schema, threads = self._schema.extended(X, sample_weight), self._threads()
+        source = LocalSource.conforming(X, sample_weight, schema, threads)
         batch = Part(source.rows.values[:], source.rows.weights).weighted()
-        source.schema.refuse_infinity(batch.values)
-        if fitted and not len(batch.values):
+        if not len(batch.values):
             return self
-        warm_up = self._warm_up if fitted else WarmUp.empty(batch.values.shape[1])
-        warm_up, due = warm_up.plus(batch) if warm_up else (None, None)
+        schema.refuse_infinity(batch.values)
+        check_bounds(parameters.limits(schema), schema, Totals.of(batch))
+        stream, due = self._stream.after(batch, self._model, schema.ignored != self._schema.ignored)
         if due:
-            return self._fit(replace(source, rows=due), warm_up=warm_up)
-        assert self._online is not None
-        online, model = self._online.absorb(self._model, replace(source, rows=batch), settings)
-        self._publish(source.schema, model, _online=online, _warm_up=warm_up, n_iter_=1)
+            rows = due.all_rows(generator(self.random_state))
+            return self._fit(replace(source, rows=rows), window=due)
+        smoothing = 1.0 if isinstance(self.smoothing, str) else self.smoothing
+        online, model = stream.online.absorb(self._model, batch, schema, smoothing, threads)
+        self._publish(
+            schema, model, self.decomposition_, _stream=replace(stream, online=online), n_iter_=1
+        )
         return self
 
     @property
     def factorization_(self) -> Any:
         """The bins' probabilities, as a new object on each access."""
         self._check_fitted()
-        tensor = self._model.tensor
-        return to_tensorly(tensor) if isinstance(tensor, CP | Tucker) else describe_trees(tensor)
+        mixture = self._model.mixture
+        if self.decomposition_ == "blocks":
+            raise AttributeError(
+                "decomposition='auto' chose a model that is no single factorisation. Fit with "
+                "decomposition='cp' to get factorization_."
+            )
+        if self.decomposition_ == "tree":
+            return describe_trees(mixture)
+        return to_tensorly(as_cp(mixture) or mixture.members[0])
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = self.solver != "tensorly"
         return tags
 
-    def _settings(self) -> Settings:
-        return Settings(**{field.name: getattr(self, field.name) for field in fields(Settings)})
+    def _parameters(self) -> Parameters:
+        return Parameters(**{field.name: getattr(self, field.name) for field in fields(Parameters)})
 
-    def _read(self, X: Table, sample_weight: Any) -> Any:
-        arguments = X, sample_weight, self.categorical_features, type(self).__name__
-        if is_dask(X):
-            from .._table.dask import DaskSource
-
-            return DaskSource.read(*arguments)
-        return LocalSource.read(*arguments, self._threads())
-
-    def _fit(self, source: Source, grid: Grid | None = None, warm_up: WarmUp | None = None) -> Self:
+    def _fit(
+        self,
+        source: Source,
+        *,
+        grid: Grid | None = None,
+        groups: Array | None = None,
+        window: Window | None = None,
+    ) -> Self:
         """Fit the source's rows, on a given grid or on one of their own."""
-        settings, rng, threads = self._settings(), generator(self.random_state), self._threads()
+        parameters, rng, threads = self._parameters(), generator(self.random_state), self._threads()
         with self._progress() as tick:
-            survey = Survey.of(source, rng)
-            settings.recipe(survey.n, len(source.schema.columns))  # Refuse before the work.
-            grid = grid or learn_grid(settings, source.schema, survey, threads)
-            solution = fit_on_grid(settings, source, survey, grid, rng, threads, tick)
-        if settings.tol and not solution.converged:
-            message = f"No convergence after {settings.max_iter} passes. Raise max_iter or tol."
+            survey = Survey.of(source, rng, groups)
+            spec = parameters.resolve(source.schema, survey)
+            grid = grid or learn_grid(spec, source.schema, survey, threads)
+            check_memory(spec, grid)
+            solution = solve(spec, source, survey, grid, rng, threads, tick)
+        if spec.tol and not solution.converged:
+            message = f"No convergence after {spec.max_iter} passes. Raise max_iter or tol."
             warnings.warn(message, ConvergenceWarning, stacklevel=3)
+        weights, scores = solution.validation.weights, [np.nan, np.nan]
+        if len(weights):
+            scores = np.average(
+                solution.held_out_densities(survey.sample.values), 1, weights
+            ).tolist()
         self._publish(
             source.schema,
-            Model(grid, solution.tensor),
-            _online=Online.of(solution.smoothing, survey.unit, solution.fits),
-            _warm_up=warm_up,
-            smoothing_=solution.smoothing.width,
-            solver_=solution.solver,
+            solution.density,
+            solution.selection.decomposition,
+            _stream=Stream.of(solution, window),
+            smoothing_=solution.fits[0].smoothing.width,
+            solver_=solution.selection.solver,
             n_iter_=solution.n_iter,
             converged_=solution.converged,
+            validation_score_=scores[0],
+            independence_score_=scores[1],
         )
         return self
 
-    def _publish(self, schema: Schema, model: Model, **attributes: Any) -> None:
+    def _publish(self, schema: Schema, model: Density, kind: str, **attributes: Any) -> None:
+        members = model.mixture.members
+        ranks = [int(member.leaves.ranks.max()) for member in members]
+        kind = "cp" if model.n_features == 1 and not any(m.copulas for m in members) else kind
+        rank = {"cp": sum(ranks), "tucker": tuple(members[0].leaves.ranks.tolist())}
         self._commit(
             schema,
             _model=model,
+            decomposition_=kind,
             bin_edges_=[axis.edges.copy() for axis in model.grid.axes],
             categories_=[c.labels.copy() if c.has_labels else None for c in schema.columns],
-            n_bins_=np.array([axis.n_bins for axis in model.grid.axes]),
-            n_components_=model.tensor.rank,
+            n_bins_=model.grid.n_bins.copy(),
+            n_components_=rank.get(kind, max(ranks)),
             **attributes,
         )
 
-    def _derived(self, model: Model, keep: list[int]) -> Self:
+    def _derived(self, model: Density, keep: list[int]) -> Self:
         """Return a fitted estimator of some features, whose parameters suit those features."""
         derived, schema = clone(self), self._schema.select(keep)
         for name in ("n_components", "n_bins"):
             if np.ndim(sizes := getattr(self, name)):
                 setattr(derived, name, [sizes[j] for j in keep])
         if self.bounds is not None:
-            pairs = self._settings().pairs(self._schema)
+            pairs = self._parameters().pairs(self._schema)
             derived.bounds = {name: pairs[j] for name, j in zip(schema.names, keep, strict=True)}
         if np.ndim(self.categorical_features):
             derived.categorical_features = [column.declared for column in schema.columns]
         report = {
             name: getattr(self, name) for name in ("smoothing_", "solver_", "n_iter_", "converged_")
         }
-        derived._publish(schema, model, _online=None, _warm_up=None, **report)
+        derived._publish(
+            schema,
+            model,
+            self.decomposition_,
+            _stream=None,
+            validation_score_=np.nan,
+            independence_score_=np.nan,
+            **report,
+        )
         return derived

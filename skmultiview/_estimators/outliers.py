@@ -7,7 +7,7 @@ from typing import Any, Self
 import numpy as np
 from sklearn.base import OutlierMixin, clone
 
-from .._fit.fitting import Survey
+from .._fit import Survey
 from .._model import normalized
 from .._table.sources import LocalSource, Part
 from .._utils.checks import check_positive
@@ -63,6 +63,7 @@ class DensityOutlierDetector(OutlierMixin, DensityJob):
     """
 
     _accepts = (LowRankHistogramDensity, RotatedHistogramDensity)
+    _reuses_frozen = True
 
     def __init__(self, estimator: Any = None, *, contamination: Any = "auto") -> None:
         self.estimator = estimator
@@ -90,17 +91,21 @@ class DensityOutlierDetector(OutlierMixin, DensityJob):
         if share > 0.5:
             raise ValueError(f"contamination must be 'auto' or in (0, 0.5]. Got {share!r}.")
         density = self._density()
-        source = self._read(density, X, sample_weight)
+        if density.__sklearn_is_fitted__():
+            source = LocalSource.conforming(X, sample_weight, density._schema, density._threads())
+        else:
+            source = self._read(density, X, sample_weight)
         rows = Part(source.rows.values[:], source.rows.weights).weighted()
 
         plain = clone(density) if isinstance(density, LowRankHistogramDensity) else self._default()
         references = _references(source)
-        screen = _Yardstick.of(plain.set_params(n_components=1)._fit(source), references)
+        screen = _ScoreNormalizer.of(plain.set_params(n_components=1)._fit(source), references)
         scores = screen.scores(rows.values)
         kept = scores >= _quantile(scores, rows.weights, max(share, 0.05))
         kept |= _sole_variation(rows.values, kept)
-        density._fit(replace(source, rows=Part(rows.values[kept], rows.weights[kept])))
-        full, offset = _Yardstick.of(density, references), _AUTO_OFFSET
+        if not density.__sklearn_is_fitted__():
+            density._fit(replace(source, rows=Part(rows.values[kept], rows.weights[kept])))
+        full, offset = _ScoreNormalizer.of(density, references), _AUTO_OFFSET
         if not automatic:
             offset = _quantile(np.minimum(scores, full.scores(rows.values)), rows.weights, share)
         self._commit(source.schema, estimator_=density, offset_=offset, _full=full, _screen=screen)
@@ -140,9 +145,9 @@ class DensityOutlierDetector(OutlierMixin, DensityJob):
             raise ValueError("feature_shares hides cells, so it needs a LowRankHistogramDensity.")
         screened = self._screen.scores(values) < self._full.scores(values)
         shares = np.zeros(values.shape)
-        for yardstick, rows in ((self._screen, screened), (self._full, ~screened)):
+        for normalizer, rows in ((self._screen, screened), (self._full, ~screened)):
             if rows.any():
-                shares[rows] = yardstick.shares(values[rows])
+                shares[rows] = normalizer.shares(values[rows])
         return shares
 
     def _default(self) -> LowRankHistogramDensity:
@@ -150,14 +155,14 @@ class DensityOutlierDetector(OutlierMixin, DensityJob):
 
 
 @dataclass(frozen=True, eq=False)
-class _Yardstick:
+class _ScoreNormalizer:
     """Measures rows against ordinary rows that have the same cells missing."""
 
     density: BaseDensity
     references: Array
 
     @classmethod
-    def of(cls, density: Any, references: Array) -> "_Yardstick":
+    def of(cls, density: Any, references: Array) -> "_ScoreNormalizer":
         if np.isnan(references).any():
             references = density._model.fill_draws(references, np.random.default_rng(0))
         return cls(density, references)

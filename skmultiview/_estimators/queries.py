@@ -5,9 +5,9 @@ from typing import Any, Self
 
 import numpy as np
 
-from .._model.density import Model
+from .._model import Density
 from .._table import fill
-from .._utils.checks import check_levels, check_option, generator
+from .._utils.checks import check_levels, check_option, generator_for_rows
 from .._utils.typing import Array, Table
 from .base import BaseDensity
 
@@ -15,7 +15,7 @@ from .base import BaseDensity
 class Queries(BaseDensity):
     """Marginals, conditionals, boxes, quantiles and imputation."""
 
-    _model: Model
+    _model: Density
 
     def marginal(self, features: Hashable | Sequence[Hashable]) -> Self:
         """Return the density of some features, with the others integrated out.
@@ -134,6 +134,7 @@ class Queries(BaseDensity):
         values = self._schema.matrix(X, optional=j)
         self._check_values(values)
         found = self._model.quantiles(values, j, levels, self._threads())
+        found = np.full_like(found, np.nan) if column.ignored else found
         return (
             column.representable(found) if column.kind == "numbers" else column.from_numbers(found)
         )
@@ -161,10 +162,11 @@ class Queries(BaseDensity):
         if check_option(method, "method", ("mean", "sample")) == "mean":
             filled = self._model.fill_means(values, self._threads())
         else:
-            filled = self._model.fill_draws(values, generator(random_state), self._threads())
+            rng = generator_for_rows(random_state, values)
+            filled = self._model.fill_draws(values, rng, self._threads())
         return fill(self._schema.columns, X, np.isnan(values), filled)
 
-    def _derived(self, model: Model, keep: list[int]) -> Self:
+    def _derived(self, model: Density, keep: list[int]) -> Self:
         raise NotImplementedError
 
     def _box_mass(self, low: Array, high: Array) -> Array:

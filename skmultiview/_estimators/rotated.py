@@ -1,12 +1,15 @@
 """The rotated histogram estimator."""
 
 from copy import deepcopy
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
+from sklearn.utils import Tags
 
-from .._fit.fitting import Survey, fit_on_grid, learn_grid
-from .._frames import Aligned, Blend, fit_rotated
+from .._fit import Solution, Survey, learn_grid, solve
+from .._fit.shears import fit_sheared
+from .._model.shears import ShearedDensity
 from .._table import Schema
 from .._table.sources import LocalSource
 from .._utils.checks import generator
@@ -16,13 +19,12 @@ from .low_rank import LowRankHistogramDensity
 
 
 class RotatedHistogramDensity(BaseDensity):
-    """A mixture of low-rank histograms, each in its own learned frame of coordinates.
+    """The default `LowRankHistogramDensity`, behind shears that flatten curved relations.
 
-    Each column is warped toward a normal shape, the rows are divided softly into regions, and
-    each region is whitened and gets a small low-rank histogram. In one more, curved frame, each
-    column that is nearly a function of the others has that function taken out. All these are
-    averaged with the default `LowRankHistogramDensity`, by weights chosen on held-out rows.
-    It needs no tuning. It takes complete rows of numbers, and has no exact marginals.
+    Each column that is nearly a function of the others, as a ratio or a total is, has that
+    function taken out. The density of the table so flattened is averaged with that of the table
+    itself, by weights chosen on held-out rows. Without such columns it is the default density.
+    It takes complete rows of numbers, and has no exact marginals.
 
     Parameters
     ----------
@@ -36,9 +38,9 @@ class RotatedHistogramDensity(BaseDensity):
     Attributes
     ----------
     n_frames_ : int
-        The number of learned frames.
+        1 if columns are sheared, and otherwise 0.
     aligned_weight_ : float
-        The share of the mass that the axis-aligned member holds.
+        The share of the mass that the density of the table itself holds.
     n_features_in_ : int
         The number of features.
     feature_names_in_ : ndarray of shape (n_features,)
@@ -56,8 +58,6 @@ class RotatedHistogramDensity(BaseDensity):
     >>> RotatedHistogramDensity().fit(X).sample(3).shape
     (3, 4)
     """
-
-    _model: Blend
 
     def __init__(
         self, *, n_jobs: int | None = None, random_state: Any = 0, verbose: int = 0
@@ -83,32 +83,34 @@ class RotatedHistogramDensity(BaseDensity):
         RotatedHistogramDensity
             The estimator itself.
         """
-        owner = type(self).__name__
-        return self._fit(LocalSource.read(X, sample_weight, None, owner, self._threads()))
+        return self._fit(self._read(X, sample_weight))
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.categorical = tags.input_tags.string = False
+        return tags
 
     def _fit(self, source: LocalSource) -> Self:
         rng, threads, schema = generator(self.random_state), self._threads(), source.schema
         _require_numbers(schema, ~schema.labelled, "categories")
         with self._progress() as tick:
             survey = Survey.of(source, rng)
-            _require_numbers(schema, survey.summary.complete, "missing values (NaN)")
-            start = deepcopy(rng)
+            _require_numbers(schema, survey.totals.complete, "missing values (NaN)")
+            spec, start = (
+                LowRankHistogramDensity()._parameters().resolve(schema, survey),
+                deepcopy(rng),
+            )
+            grid = learn_grid(spec, schema, survey, threads)
 
-            def fit(source: LocalSource, survey: Survey, bounds: Any = None) -> Aligned:
-                settings = LowRankHistogramDensity(bounds=bounds)._settings()
-                grid = learn_grid(settings, source.schema, survey, threads)
-                same = deepcopy(start)  # So that each fit deals the same folds.
-                solution = fit_on_grid(settings, source, survey, grid, same, threads, tick)
-                return Aligned(grid, solution)
+            def fit(survey: Survey, bounds: Any) -> Solution:
+                own = spec if bounds is None else replace(spec, bounds=bounds)
+                own_grid = grid if bounds is None else learn_grid(own, schema, survey, threads)
+                return solve(own, source, survey, own_grid, deepcopy(start), threads, tick)
 
-            def refit(values: Array, bounds: Any) -> Aligned:
-                numbers = LocalSource.read(values, None, None, schema.owner, threads)
-                return fit(numbers, survey.with_values(values), bounds)
-
-            model = fit_rotated(fit(source, survey), refit, survey.sample, rng, threads, tick)
-        n_frames = sum(len(atlas.frames) for atlas in model.atlases) + bool(model.flattened)
+            model = fit_sheared(fit, survey, grid, rng)
+        weights = model.weights if isinstance(model, ShearedDensity) else [1]
         self._commit(
-            schema, _model=model, n_frames_=n_frames, aligned_weight_=float(model.weights[0])
+            schema, _model=model, n_frames_=len(weights) - 1, aligned_weight_=float(weights[0])
         )
         return self
 
@@ -119,7 +121,7 @@ class RotatedHistogramDensity(BaseDensity):
 
 
 def _require_numbers(schema: Schema, allowed: Any, fault: str) -> None:
-    if not allowed.all():
+    if not (allowed := allowed | schema.ignored).all():
         raise ValueError(
             f"Column {schema.names[int(allowed.argmin())]!r} has {fault}, which "
             "RotatedHistogramDensity does not take. Use LowRankHistogramDensity."

@@ -3,6 +3,7 @@
 from typing import Any
 
 from sklearn.base import clone
+from sklearn.frozen import FrozenEstimator
 from sklearn.utils import Tags, get_tags
 
 from .._table.sources import LocalSource
@@ -16,6 +17,7 @@ class DensityJob(TableEstimator):
 
     estimator: Any
     _accepts: tuple[type, ...] = (LowRankHistogramDensity,)
+    _reuses_frozen = False
 
     def set_params(self, **params: Any) -> Any:
         """Set parameters. Those named ``estimator__*`` also reach the default density.
@@ -39,20 +41,24 @@ class DensityJob(TableEstimator):
         tags = super().__sklearn_tags__()
         known = isinstance(self.estimator, BaseDensity)
         tags.input_tags.allow_nan = not known or get_tags(self.estimator).input_tags.allow_nan
+        tags.input_tags.categorical = tags.input_tags.string = (
+            not known or get_tags(self.estimator).input_tags.string
+        )
         return tags
 
     def _default(self) -> Any:
         raise NotImplementedError
 
     def _read(self, density: Any, X: Table, sample_weight: Any) -> LocalSource:
-        marks = getattr(density, "categorical_features", None)
-        return LocalSource.read(X, sample_weight, marks, type(self).__name__, density._threads())
+        return density._read(X, sample_weight, type(self).__name__)
 
     def _density(self) -> Any:
-        """Return a new, unfitted density."""
+        """Return a new, unfitted density, or the fitted one inside a ``FrozenEstimator``."""
         if self.estimator is None:
             return self._default()
-        if not isinstance(self.estimator, self._accepts):
+        frozen = self._reuses_frozen and isinstance(self.estimator, FrozenEstimator)
+        density = self.estimator.estimator if frozen else self.estimator
+        if not isinstance(density, self._accepts):
             wanted = " or ".join(kind.__name__ for kind in self._accepts)
             raise TypeError(f"estimator must be None or a {wanted}. Got {self.estimator!r}.")
-        return clone(self.estimator)
+        return density if frozen else clone(density)

@@ -1,23 +1,9 @@
-"""Fitting a tensor to bin codes, by tensorly and by EM."""
+"""Fitting: the grid, EM and tensorly, validation, the search, and online updates."""
 
-from .dense import MAX_DENSE_CELLS, to_tensorly
-from .em import EM, CodedRows, Fit, Rows, effective_size
-from .folds import divide, pool
-from .solve import Recipe, Solution, average, members_of, solve
+from .binning import learn_grid
+from .least_squares import to_tensorly
+from .solver import Solution, solve
+from .specification import Specification
+from .survey import Survey
 
-__all__ = [
-    "EM",
-    "MAX_DENSE_CELLS",
-    "CodedRows",
-    "Fit",
-    "Recipe",
-    "Rows",
-    "Solution",
-    "average",
-    "divide",
-    "effective_size",
-    "members_of",
-    "pool",
-    "solve",
-    "to_tensorly",
-]
+__all__ = ["Solution", "Specification", "Survey", "learn_grid", "solve", "to_tensorly"]

@@ -1,23 +1,25 @@
-"""Changing a tensor's rank: splitting hidden states, and merging components."""
+"""Changing a tensor's rank, as split-and-merge EM does."""
 
 from dataclasses import replace
 from functools import singledispatch
 
 import numpy as np
 
-from .._model import CP, Leaves, Statistics, Trainable, Tree, Tucker
+from .._model import BlockTree, Copula, Leaves, Tensor, Tucker
 from .._utils.typing import Array
-from .em import Fit
+from .m_step import Fit
 
 
-def ranks_of(tensor: Trainable) -> Array:
-    """Return the number of states of each feature."""
-    return np.full(tensor.leaves.n_features, tensor.rank)
+def doubled(fit: Fit, limits: Array, rng: np.random.Generator) -> Fit:
+    """Split every state of a fit, or its heaviest as far as the limits on the ranks allow."""
+    counts = replace(fit.tensor.leaves, table=fit.statistics.leaf_counts)
+    ranks = np.clip(limits, counts.ranks, 2 * counts.ranks)
+    return fit._replace(tensor=split(fit.tensor, counts, ranks, rng))
 
 
 @singledispatch
-def split(tensor: Trainable, ranks: Array, rng: np.random.Generator) -> Trainable:
-    """Split states in two, up to ``ranks`` for each feature, which at most doubles them.
+def split(tensor: Tensor, counts: Leaves, ranks: Array, rng: np.random.Generator) -> Tensor:
+    """Split the heaviest states in two, up to ``ranks`` for each feature: at most twice as many.
 
     The halves lean opposite ways and add up to the whole, so the distribution barely moves
     and EM pulls them apart along whatever dependence the state was hiding.
@@ -26,63 +28,74 @@ def split(tensor: Trainable, ranks: Array, rng: np.random.Generator) -> Trainabl
 
 
 @split.register
-def _(tensor: CP, ranks: Array, rng: np.random.Generator) -> CP:
-    chosen = np.argsort(-tensor.weights, kind="stable")[: ranks[0] - tensor.rank]
-    d = tensor.leaves.n_features
-    tilts = np.tanh(rng.normal(size=(d, len(chosen))) * 3 / np.sqrt(d))
-    factors = [_lean(f, chosen, t) for f, t in zip(tensor.leaves.factors(), tilts, strict=True)]
-    return CP(_halve(tensor.weights, chosen, axis=0), Leaves.stack(factors))
-
-
-@split.register
-def _(tensor: Tucker, ranks: Array, rng: np.random.Generator) -> Tucker:
+def _(tensor: Tucker, counts: Leaves, ranks: Array, rng: np.random.Generator) -> Tucker:
     core, factors = tensor.core, []
     for j, factor in enumerate(tensor.leaves.factors()):
-        masses = np.moveaxis(core, j, 0).reshape(core.shape[j], -1).sum(axis=1)
-        chosen = np.argsort(-masses, kind="stable")[: ranks[j] - len(masses)]
-        factors.append(_lean(factor[:, : len(masses)], chosen, rng.uniform(0.5, 1, len(chosen))))
-        core = _halve(core, chosen, axis=j)
-    return Tucker(core, Leaves.stack(factors))
+        sources, signs, shares = _halves(counts.factor(j), ranks[j])
+        tilts = np.asarray(rng.uniform(0.5, 1, factor.shape[1]))
+        factors.append(_tilted(factor[:, sources], signs * tilts[sources]))
+        core = np.moveaxis(np.moveaxis(core, j, -1)[..., sources] * shares, -1, j)
+    return Tucker(np.ascontiguousarray(core), Leaves.stack(factors))
 
 
 @split.register
-def _(tensor: Tree, ranks: Array, rng: np.random.Generator) -> Tree:
-    k, chosen = tensor.rank, np.arange(ranks[0] - tensor.rank)
-    factors = [_lean(f, chosen, rng.uniform(0.5, 1, len(chosen))) for f in tensor.leaves.factors()]
-    transitions = _halve(tensor.transitions, chosen, axis=2)
-    transitions = np.concatenate([transitions, transitions[:, chosen]], axis=1)
-    # Tie each half to one of its parent's, so that states can come to carry distant features.
-    side = np.zeros(ranks[0], np.float32)
-    side[chosen], side[k:] = 1, -1
-    coupling = rng.uniform(-0.8, 0.8, len(transitions)) * (tensor.parents >= 0)
-    transitions *= 1 + coupling[:, None, None].astype(np.float32) * np.outer(side, side)
-    return replace(tensor, transitions=transitions, leaves=Leaves.stack(factors))
+def _(tensor: BlockTree, counts: Leaves, ranks: Array, rng: np.random.Generator) -> BlockTree:
+    factors, copulas = tensor.leaves.factors(), []
+    halves, log_weights, transitions = [], [], []
+    copula_of = {tensor.blocks[copula.features[0]]: copula for copula in tensor.copulas}
+    for node, parent in enumerate(tensor.parents):
+        features, k = np.flatnonzero(tensor.blocks == node), tensor.ranks[node]
+        halves.append(_halves(counts.factor(features[0]), ranks[features[0]]))
+        sources, signs, shares = halves[node]
+        directions = rng.normal(size=(k, len(features)))
+        if len(features) == 1:
+            directions = np.sign(directions) * rng.uniform(0.2, 0.6, (k, 1))
+        if copula := copula_of.get(node):  # Lean along the state's own correlations.
+            own = np.searchsorted(features, copula.features)
+            directions[:, own] = copula.draw(np.arange(k), rng)
+            copulas.append(Copula(copula.features, copula.covariances[sources]))
+        tilts = np.tanh(directions * 3 / np.sqrt(len(features)))
+        for j, tilt in zip(features, tilts.T, strict=True):
+            factors[j] = _tilted(factors[j][:, sources], signs * tilt[sources])
+        log_weights.append(tensor.log_weights[node][sources] + np.log(shares) * (parent < 0))
+        if parent >= 0:
+            # Tie each half to one of its parent's, so that states come to carry distant features.
+            steps = tensor.transition(node)[np.ix_(halves[parent][0], sources)] * shares
+            transitions.append(
+                steps * (1 + rng.uniform(-0.8, 0.8) * np.outer(halves[parent][1], signs))
+            )
+    tree = tensor.blocks, tensor.parents, log_weights, transitions
+    return BlockTree.of(Leaves.stack(factors), *tree, tuple(copulas), tensor.is_spread)
 
 
-def _lean(factor: Array, chosen: Array, tilts: Array) -> Array:
-    """Tilt the chosen columns along their own CDFs, and append the opposite tilts."""
-    whole = factor[:, chosen]
-    shift = whole * (np.cumsum(whole, axis=0) - whole / 2 - 0.5) * (1.9 * tilts).astype(np.float32)
-    factor = np.hstack([factor, whole - shift])
-    factor[:, chosen] += shift
-    return factor
+def _halves(counts: Array, rank: int) -> tuple[Array, Array, Array]:
+    """Return each new state's source, its side (0 if not split), and its share of the source.
+
+    Halves stay side by side, so that a row's likely states lie in few SIMD vectors.
+    """
+    copies = np.ones(counts.shape[1], int)
+    copies[np.argsort(-counts.sum(axis=0), kind="stable")[: rank - len(copies)]] = 2
+    sources = np.repeat(np.arange(len(copies)), copies)
+    signs = (copies[sources] - 1) * np.where(np.diff(sources, prepend=-1), 1, -1)
+    return sources, signs, 1 / copies[sources]
 
 
-def _halve(masses: Array, chosen: Array, axis: int) -> Array:
-    """Move half of the chosen states' mass to new states."""
-    sources = np.append(np.arange(masses.shape[axis]), chosen)
-    shares = np.where(np.isin(sources, chosen), 0.5, 1).astype(masses.dtype)
-    return masses.take(sources, axis) * shares.reshape(-1, *[1] * (masses.ndim - 1 - axis))
+def _tilted(factor: Array, tilts: Array) -> Array:
+    """Tilt each histogram along its own CDF, which keeps its total."""
+    return factor * (
+        1 + (np.cumsum(factor, axis=0) - factor / 2 - 0.5) * (1.9 * tilts).astype("f4")
+    )
 
 
-def merge(fit: Fit, rank: int) -> Statistics:
-    """Return a CP fit's statistics with its cheapest disjoint pairs merged, down to ``rank``."""
-    counts, totals = fit.statistics.leaf_counts.copy(), fit.statistics.core_counts.copy()
-    k = len(totals)
+def merge(fit: Fit, rank: int) -> Fit:
+    """Merge a CP fit's cheapest disjoint pairs of components, down to ``rank``, for an M-step."""
+    leaves, k = fit.tensor.leaves, fit.tensor.leaves.ranks[0]
+    counts = fit.statistics.leaf_counts[:, :k].copy()
+    totals = counts[: leaves.offsets[1]].sum(axis=0, dtype=float)
     distance, largest = np.zeros((2, k, k))
-    for factor in fit.tensor.leaves.factors():
+    for factor in leaves.factors():
         roots = np.sqrt(factor)
-        gap = -np.log(np.clip(roots.T @ roots, 1e-9, 1))
+        gap = -np.log(np.clip(roots.T @ roots, 1e-9, 1))  # Bhattacharyya's distance.
         distance, largest = distance + gap, np.maximum(largest, gap)
     # Components that differ in one feature alone merge without loss, so that one is free.
     cost = (distance - largest) * np.outer(totals, totals) / (np.add.outer(totals, totals) + 1e-9)
@@ -91,7 +104,9 @@ def merge(fit: Fit, rank: int) -> Statistics:
     for _ in range(k - rank):
         a, b = sorted(np.unravel_index(cost.argmin(), cost.shape))
         counts[:, a] += counts[:, b]
-        totals[a] += totals[b]
         kept[b] = False
         cost[[a, b]] = cost[:, [a, b]] = np.inf
-    return replace(fit.statistics, leaf_counts=counts.compress(kept, 1), core_counts=totals[kept])
+    tensor = BlockTree.cp(np.ones(rank), Leaves.stack([f[:, kept] for f in leaves.factors()]))
+    merged = np.zeros_like(tensor.leaves.table)
+    merged[:, :rank] = counts[:, kept]
+    return fit._replace(tensor=tensor, statistics=replace(fit.statistics, leaf_counts=merged))

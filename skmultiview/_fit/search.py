@@ -1,104 +1,103 @@
-"""Choosing the rank by held-out likelihood, while the fits grow."""
+"""The search: fits double their rank by splitting, and held-out rows choose among them."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from itertools import cycle, islice
 
 import numpy as np
 
-from .._grid import Smoother, Smoothing
-from .._model import CP, Trainable
-from .._utils.parallel import thread_map
+from .._model import Statistics, Tensor
 from .._utils.typing import Array
-from .em import EM, Fit, batch_count
-from .growth import merge, ranks_of, split
-from .levels import Judge, Level
-from .tuning import Tuner
-
-#: CP ranks up to this are refined by merging; above it one optimum is as good as another.
-_MERGE_LIMIT = 32
+from . import constants as C
+from .candidates import Candidate, Trainer, is_cp
+from .growth import doubled, merge
+from .m_step import Fit, Smoothing, m_step
+from .tuning import tuned
 
 
 @dataclass(frozen=True, eq=False)
 class Search:
-    """Trains committees on the folds of a sample, and compares them on what they left out."""
+    """A path is a list of candidates, each grown from the one before."""
 
-    judge: Judge
-    smoother: Smoother
-    tune_smoothing: bool
+    trainer: Trainer
+    smoothing: Smoothing
+    tunes: bool
     rng: np.random.Generator
-    tick: Callable[[], object]
 
-    def train(self, tensors: Sequence[Trainable], smoothing: Smoothing, effort: float = 1) -> Level:
-        """Run a few passes on each member."""
-        em, rank = EM(self.smoother, smoothing), ranks_of(tensors[0]).max()
-        # Few, overlapping states converge slowly. Many small components only go on to fit noise.
-        steps = effort * (4 if rank > _MERGE_LIMIT and isinstance(tensors[0], CP) else 14)
+    def start(self, tensors: Sequence[Tensor]) -> Candidate:
+        fits = [Fit(tensor, Statistics.none(), self.smoothing) for tensor in tensors]
+        return self._tuned(self.trainer.candidate(self.trainer.train, fits))
 
-        def run(member: int) -> Fit:
-            rows, tensor = self.judge.folds[member % len(self.judge.folds)][0], tensors[member]
-            n_batches = batch_count(tensor, rows.size)
-            for _ in range(max(round(4 * steps / (3 + n_batches)), 2) if rank > 1 else 1):
-                [fit] = em.run_pass([tensor], rows, n_batches)
-                tensor = fit.tensor
-            return fit
+    def grow(self, candidate: Candidate, limits: Array, members: int) -> Candidate:
+        """Split toward ``limits``, at most doubling. New members branch off the old."""
+        parents = islice(cycle(candidate.fits), members)
+        fits = [doubled(fit, limits, self.rng) for fit in parents]
+        if candidate.rank == 1:  # It is best smoothed right into the marginals; its halves are not.
+            fits = [fit._replace(smoothing=self.smoothing) for fit in fits]
+        return self._tuned(self.trainer.candidate(self.trainer.train, fits))
 
-        fits = thread_map(run, range(len(tensors)), self.judge.threads_for(tensors[0]))
-        self.tick()
-        return self.judge.scored(fits, smoothing)
+    def shrink(self, candidate: Candidate, rank: int, members: int) -> Candidate:
+        """Merge CP components toward ``rank``, at most a quarter of them."""
+        rank = max(
+            rank, candidate.rank - max(candidate.rank // (4 if candidate.rank > 8 else 8), 1)
+        )
 
-    def tuned(self, level: Level) -> Level:
-        """Return the committee under its best smoothing, if that is ours to choose."""
-        if self.tune_smoothing and len(self.judge.weights):
-            return Tuner(self.smoother, self.judge)(level)
-        return level
+        def step(fit: Fit, fold: int) -> Fit:
+            return self.trainer.train(
+                m_step(self.trainer.grid, *merge(fit, rank)), fold, C.MERGE_EFFORT
+            )
 
-    def reach(self, level: Level, ranks: Array) -> Level:
-        """Return a committee of exactly these ranks.
+        return self.trainer.candidate(step, candidate.fits[:members])
+
+    def reach(self, candidate: Candidate, ranks: Array) -> Candidate:
+        """Return a candidate of exactly these ranks.
 
         CP overshoots and merges back, which frees components stuck on the wrong cluster.
         """
-        rank, members = int(ranks.max()), len(level.fits)
-        peak = ranks * 2 + 2 if level.is_cp and 1 < rank <= _MERGE_LIMIT else ranks
-        while (level.ranks < peak).any():
-            level = self._grow(level, peak, members)
-        while level.rank > rank:
-            level = self._shrink(level, rank, members)
-        return self.tuned(level)
+        rank, members = int(ranks.max()), len(candidate.fits)
+        peak = ranks * 2 + 2 if is_cp(candidate.tensor) and 1 < rank <= C.FEW_STATES else ranks
+        while (candidate.ranks < peak).any():
+            candidate = self.grow(candidate, peak, members)
+        while candidate.rank > rank:
+            candidate = self.shrink(candidate, rank, members)
+        return self._tuned(candidate)
 
     def explore(
-        self, starts: Sequence[Level], limits: Array, members: Callable[[int], int]
-    ) -> Level:
-        """Return the smallest committee that no other clearly beats.
+        self, path: list[Candidate], limits: Array, members: Callable[[int], int]
+    ) -> Candidate:
+        """Extend a path while that pays, and return its choice.
 
-        From the last start, ranks double until that stops paying. A small CP rank is then
-        sought again from above.
+        A small CP rank is then sought again from above.
         """
-        levels, level = list(starts), starts[-1]
-        while (level.ranks < limits).any():
-            size = members(min(2 * level.rank, limits.max()))
-            levels.append(level := self._grow(level, limits, size))
-            if level.rank > self.judge.choose(levels).rank * (
-                1 if level.rank >= _MERGE_LIMIT else 2
-            ):
-                break
-        if level.is_cp and (chosen := self.judge.choose(levels).rank) <= _MERGE_LIMIT // 2:
-            ceiling = max(2 * chosen, 8)
-            level = [candidate for candidate in levels if candidate.rank <= ceiling][-1]
-            while level.rank >= max(self.judge.choose(levels).rank, 2):
-                levels.append(level := self._shrink(level, 1, members(1)))
-        return self.tuned(self.judge.choose(levels))
+        while self.may_gain(path, limits):
+            path.append(self.grow(path[-1], limits, members(min(2 * path[-1].rank, limits.max()))))
+        if is_cp(path[-1].tensor) and (rank := self.choose(path).rank) <= C.FEW_STATES // 2:
+            candidate = [c for c in path if c.rank <= max(2 * rank, C.FEW_STATES // 4)][-1]
+            while candidate.rank >= max(self.choose(path).rank, 2):
+                path.append(candidate := self.shrink(candidate, 1, members(1)))
+        return self._tuned(self.choose(path))
 
-    def _grow(self, level: Level, ranks: Array, members: int) -> Level:
-        """Split toward ``ranks``, at most doubling. New members branch off the old."""
-        ranks, fits = np.minimum(ranks, 2 * level.ranks), level.fits
-        tensors = [split(fits[i % len(fits)].tensor, ranks, self.rng) for i in range(members)]
-        # Rank 1 is best when smoothed right into the marginals, which would stifle its halves.
-        afresh = self.tune_smoothing and level.rank == 1
-        return self.tuned(self.train(tensors, Smoothing(1.0, 1.0) if afresh else level.smoothing))
+    def may_gain(self, path: Sequence[Candidate], limits: Array) -> bool:
+        """Whether to double again. A low rank gets a second try, since splits may miss at first."""
+        last = path[-1]
+        patience = 1 if last.rank >= C.FEW_STATES else 2
+        has_room = len(last.scores) > 0 and (last.ranks < limits).any()
+        return bool(has_room and last.rank <= patience * self.choose(path).rank)
 
-    def _shrink(self, level: Level, rank: int, members: int) -> Level:
-        """Merge CP components toward ``rank``, at most a quarter of them."""
-        rank = max(rank, level.rank - max(level.rank // (4 if level.rank > 8 else 8), 1))
-        em = EM(self.smoother, level.smoothing)
-        tensors = [em.update(fit.tensor, merge(fit, rank)).tensor for fit in level.fits[:members]]
-        return self.train(tensors, level.smoothing, effort=0.4)
+    def choose(self, path: Sequence[Candidate]) -> Candidate:
+        """Return the lowest rank over which the best is not accepted."""
+        validation = self.trainer.validation
+        best = max(path, key=lambda candidate: validation.total(candidate.scores))
+        close = [
+            c
+            for c in path
+            if validation.margin(best.scores - c.scores, np.log2(best.rank / c.rank)) <= 0
+        ]
+        # Large ranks all fill the same budget of members, so among them nothing is saved.
+        return min(close, key=lambda c: (min(c.rank, C.BUDGET_RANK), -validation.total(c.scores)))
+
+    def _tuned(self, candidate: Candidate) -> Candidate:
+        # In a race, the first few ranks are only on the way.
+        passing = self.trainer.few_rows and candidate.rank < C.RACE_RANK // 2
+        wanted = self.tunes and len(candidate.scores) and not passing
+        return tuned(candidate, self.trainer) if wanted else candidate

@@ -1,99 +1,127 @@
-"""Choosing a committee's smoothing by held-out likelihood, without another pass over the rows."""
+"""Choosing a candidate's smoothing by held-out likelihood, without another pass over the rows."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 import numpy as np
 
-from .._grid import Smoother, Smoothing
-from .._model import Leaves, Tensor
-from .._utils.parallel import blocks, summing_kernel
+from .._grid import Positions
+from .._model import LEAST_SCORE, Copula, Leaves, ScoreTables, Tensor
+from .._utils import simd
+from .._utils.parallel import blocks, kernel
+from .._utils.simd import LANES, load
 from .._utils.typing import Array
-from .em import EM, Fit
-from .levels import LEAST_SCORE, Judge, Level
-
-#: Below this rank, features gain too little from a smoothing of their own to pay for the search.
-_BY_FEATURE_RANK = 32
-_BY_FEATURE_STEPS = np.array([1.5, 1 / 1.5])
+from . import constants as C
+from .candidates import Candidate, Trainer
+from .m_step import Fit, Smoothing, m_step, smoothed_leaves
 
 
-@dataclass(frozen=True)
-class Tuner:
-    """Smooths the members' counts afresh, and keeps what scores better."""
-
-    smoother: Smoother
-    judge: Judge
-
-    def __call__(self, level: Level) -> Level:
-        """Move the width, then the prior, for all features together; then each by itself."""
-        for step in np.array([[1.25, 1], [1, 2.5]]):
-            walked = self._walk(level, step)
-            level = self._walk(level, 1 / step) if walked is level else walked
-        return self._nudge_features(level) if level.rank >= _BY_FEATURE_RANK else level
-
-    def _walk(self, level: Level, step: Array) -> Level:
-        """Multiply width and prior while that pays. A pull to the rule of thumb damps noise."""
-
-        def merit(level: Level) -> float:
-            width, prior = np.log(level.smoothing[:2])
-            return self.judge.total(level) - 2 * width**2 - 0.1 * prior**2
-
-        for _ in range(4):
-            width, prior = (step * level.smoothing[:2]).tolist()
-            if prior < 0.01:  # Some prior must remain, for rows unlike any seen.
-                break
-            trial = self._resmoothed(level, level.smoothing._replace(width=width, prior=prior))
-            if merit(trial) <= merit(level):
-                break
-            level = trial
-        return level
-
-    def _nudge_features(self, level: Level) -> Level:
-        """Take one step for each feature that, changed alone, gains half a standard error."""
-
-        def moved(steps: Array) -> Smoothing:
-            return level.smoothing._replace(by_feature=level.smoothing.by_feature * steps)
-
-        def score(fit: Fit, codes: Array) -> Array:
-            counts = fit.statistics.leaf_counts
-            trials = [self.smoother(counts, moved(step)) for step in _BY_FEATURE_STEPS]
-            return swapped_log_probs(fit.tensor, trials, codes)
-
-        gains = self.judge.pooled(score, level.fits) - level.scores[:, None, None]
-        total, squares = (np.einsum("r,rtj->tj", self.judge.weights, g) for g in (gains, gains**2))
-        merits = total - 0.5 * np.sqrt(squares) - 1
-        if not (merits > 0).any():
-            return level
-        steps = np.where(merits.max(axis=0) > 0, _BY_FEATURE_STEPS[merits.argmax(axis=0)], 1)
-        return max(level, self._resmoothed(level, moved(steps)), key=self.judge.total)
-
-    def _resmoothed(self, level: Level, smoothing: Smoothing) -> Level:
-        tensors, sums = zip(*level.fits, strict=True)
-        em = EM(self.smoother, smoothing, self.judge.threads_for(tensors[0]))
-        return self.judge.scored(em.update_all(tensors, sums), smoothing)
+def tuned(candidate: Candidate, trainer: Trainer) -> Candidate:
+    """Move the width, then the prior, for all features together; then each feature by itself."""
+    for step in np.array([[C.WIDTH_STEP, 1], [1, C.PRIOR_STEP]]):
+        walked = _walk(candidate, step, trainer)
+        candidate = _walk(candidate, 1 / step, trainer) if walked is candidate else walked
+    return _step_features(candidate, trainer) if candidate.rank >= C.BY_FEATURE_RANK else candidate
 
 
-def swapped_log_probs(tensor: Tensor, trials: Sequence[Leaves], codes: Array) -> Array:
+def _walk(candidate: Candidate, step: Array, trainer: Trainer) -> Candidate:
+    """Multiply width and prior for as long as that is accepted."""
+    for _ in range(C.TUNING_STEPS):
+        smoothing = candidate.fits[0].smoothing
+        width, prior = (step * smoothing[:2]).tolist()
+        if prior < C.LEAST_PRIOR:
+            break
+        trial = _resmoothed(candidate, smoothing._replace(width=width, prior=prior), trainer)
+        if trial is candidate:
+            break
+        candidate = trial
+    return candidate
+
+
+def _step_features(candidate: Candidate, trainer: Trainer) -> Candidate:
+    """Take one step for each feature whose step, taken alone, would be accepted."""
+    smoothing, validation = candidate.fits[0].smoothing, trainer.validation
+    steps = np.array([C.FEATURE_STEP, 1 / C.FEATURE_STEP])
+
+    def moved(by: Array) -> Smoothing:
+        return smoothing._replace(by_feature=smoothing.by_feature * by)
+
+    def score(fit: Fit, fold: int) -> Array:
+        counts, grid = fit.statistics.leaf_counts, trainer.grid
+        trials = [smoothed_leaves(grid, fit.tensor, counts, moved(step)) for step in steps]
+        return swapped_log_probs(fit.tensor, trials, grid.is_spread, validation.held_out[fold])
+
+    scores = validation.pool(trainer.map(score, candidate.fits))
+    margins = validation.margin(scores - candidate.scores[:, None, None])
+    if not (margins > 0).any():
+        return candidate
+    chosen = np.where(margins.max(axis=0) > 0, steps[margins.argmax(axis=0)], 1)
+    return _resmoothed(candidate, moved(chosen), trainer)
+
+
+def _resmoothed(candidate: Candidate, smoothing: Smoothing, trainer: Trainer) -> Candidate:
+    """Return the candidate under another smoothing if that is accepted, and otherwise as it is."""
+    trial = trainer.candidate(
+        lambda fit, _: m_step(trainer.grid, fit.tensor, fit.statistics, smoothing), candidate.fits
+    )
+    return trial if trainer.validation.margin(trial.scores - candidate.scores) > 0 else candidate
+
+
+def swapped_log_probs(
+    tensor: Tensor, trials: Sequence[Leaves], is_spread: Array, rows: Positions
+) -> Array:
     """Return (n, trials, d) log-probabilities, each with one feature's leaf taken from a trial.
 
-    A probability is linear in each leaf, so one set of posteriors serves all the swaps.
+    A swap multiplies each state's likelihood by a ratio, so one set of posteriors serves them all.
     """
-    parts = []
-    for rows in blocks(len(codes), max(2**22 // tensor.cost, 64)):
-        log_prob, posteriors = tensor.posteriors(codes[rows])
-        given = tensor.leaves.table, tensor.leaves.offsets, codes[rows], posteriors
-        ratios = np.stack([_mean_ratios(trial.table, *given) for trial in trials], axis=1)
-        parts.append(np.maximum(log_prob[:, None, None] + np.log(ratios + 1e-30), LEAST_SCORE))
-    return np.concatenate(parts)
+    old, d = tensor.leaves, tensor.leaves.n_features
+    out = np.empty((len(rows.codes), len(trials), d))
+    for part in blocks(len(out), max(2**21 // (d * old.table.shape[1]), 16)):
+        block = rows.take(part)
+        factors: dict[int, Array] = {}
+        posterior, cells = tensor.posterior(block), old.offsets[:-1, None] + block.codes.T
+        for copula in tensor.copulas:
+            factors |= _copula_ratios(copula, [old, *trials], is_spread, block)
+        for t, j in np.ndindex(len(trials), d):
+            states = posterior.states(j)
+            if j in factors:
+                states = states.copy()
+                states[:, : old.ranks[j]] *= factors[j][t]
+            _mean_ratios(
+                trials[t].table, old.table, cells[j], states, old.ranks[j], out[part, t, j]
+            )
+        out[part] = np.log(out[part] + 1e-30) + posterior.log_prob[:, None, None]
+    return np.maximum(out, LEAST_SCORE)
 
 
-@summing_kernel
-def _mean_ratios(new: Array, old: Array, offsets: Array, codes: Array, posteriors: Array) -> Array:
-    ratios = np.empty(codes.shape)
-    for r in range(len(codes)):
-        for j in range(codes.shape[1]):
-            row, total = np.uint64(offsets[j] + codes[r, j]), np.float32(0)
-            for s in range(old.shape[1]):
-                total += posteriors[j, r, s] * new[row, s] / (old[row, s] + np.float32(1e-35))
-            ratios[r, j] = total
-    return ratios
+def _copula_ratios(
+    copula: Copula, leaves: Sequence[Leaves], is_spread: Array, rows: Positions
+) -> dict[int, Array]:
+    """Return how each swap changes the copula's factor, for the rows that have all its scores."""
+    features, k = copula.features, len(copula.covariances)
+
+    def scores(own: Leaves) -> Array:
+        tables = ScoreTables.of(own, features, is_spread)
+        return np.array(
+            [tables.scores(own, j, rows.codes[:, j], rows.fractions[:, j])[:, :k] for j in features]
+        )
+
+    before, *after = map(scores, leaves)
+    excess = (np.linalg.inv(copula.covariances) - np.eye(len(features))).astype(np.float32)
+    slopes = (excess @ np.ascontiguousarray(before.transpose(2, 0, 1))).transpose(1, 2, 0)
+    complete = is_spread[leaves[0].offsets[features] + rows.codes[:, features]].all(axis=1)
+    shifts = (np.array(after) - before) * complete[:, None]
+    ratios = np.exp(
+        np.minimum(-shifts * (slopes + shifts * np.einsum("kii->ik", excess)[:, None] / 2), 20)
+    )
+    return dict(zip(features.tolist(), ratios.swapaxes(0, 1), strict=True))
+
+
+@kernel
+def _mean_ratios(
+    new: Array, old: Array, cells: Array, states: Array, rank: int, out: Array
+) -> None:
+    for r, cell in enumerate(cells):
+        total = simd.splat(0)
+        for s in range(0, rank, LANES):
+            total += load(states, (r, s)) * load(new, (cell, s)) / (load(old, (cell, s)) + 1e-35)
+        out[r] = simd.sum_lanes(total)

@@ -6,12 +6,16 @@ import numpy as np
 
 from .._utils.typing import Array
 from .edges import Warp, adaptive_edges
-from .smoothing import marginal_shape
+from .lattice import Lattice
+from .marginal import marginal_shape
 from .values import MAX_WHOLE_STEP, Extent, point_masses, rounding_step
 
 #: A tail falls off as ``(1 + distance / scale) ** -(TAIL_SHAPE + 1)``: its variance is finite.
 TAIL_SHAPE = 3.0
-MAX_LABEL_BINS = 1024
+#: Past this many labels, neighbours in a declared order share a bin.
+MAX_LABEL_BINS = 60_000
+#: A copula takes a lighter point mass than this for one more rounded value.
+_HEAVY = 0.07
 OPEN = (-np.inf, np.inf)
 
 
@@ -27,11 +31,13 @@ class Axis:
     points: Array  #: For each bin, the value of its point mass, or NaN.
     warp: Warp | None  #: The coordinate that smoothing works in. Labels have none.
     whole: bool = True
-    step: float = 1
+    step: float = 1  #: The rounding step that the bins and the copulas respect, or 0.
+    lattice: Lattice = field(default_factory=lambda: Lattice(0, 1, 0))
     tail_scales: tuple[float, float] = (1e-9, 1e-9)
     bounds: tuple[float, float] = OPEN
-    #: The pseudo-rows expected in each tail; for labels, the upper one holds the unseen.
-    tail_rows: tuple[float, float] = (0, 0)
+    tail_rows: tuple[float, float] = (0, 0)  #: The pseudo-rows expected in each tail.
+    ordered: bool = True
+    unseen: float = 0  #: The probability of a new label. It is the same in every state.
     #: The marginal's mass in each cell, once the axis is `weighed`.
     reference: Array = field(default_factory=lambda: np.empty(0))
 
@@ -44,17 +50,23 @@ class Axis:
         return self.warp is None
 
     @property
-    def prior(self) -> float:
-        """The marginal's weight in a component, in rows. Without neighbours it matters more."""
-        return 0.5 if self.has_labels or self.n_bins <= 2 else 0.05
-
-    @property
     def lengths(self) -> Array:
         """Each cell's length in the smoothing coordinate."""
         if self.warp is None:
             return np.zeros(self.n_bins + 2)
         widths = np.maximum(np.diff(self.warp(self.edges)), 1e-12)
         return np.concatenate([widths[:1], widths, widths[-1:]]) / widths.sum()
+
+    @property
+    def is_spread(self) -> Array:
+        """Whether each cell takes part in a copula. Heavy point masses and new labels do not."""
+        light = np.isnan(self.points) | (self.reference[1:-1] < _HEAVY)
+        return np.concatenate([[True], light, [not self.has_labels]])
+
+    @property
+    def step_shares(self) -> Array:
+        """The share of each cell that one of its values stands for; 0 if they are not rounded."""
+        return np.pad(np.where(np.isnan(self.points), self.step / np.diff(self.edges), 1), 1)
 
     def mean_densities(self) -> Array:
         """Return the integral of each cell's squared density, were it to hold all the mass."""
@@ -74,7 +86,7 @@ class Axis:
         if smoothing and not self.has_labels and counts[spread].any():
             widths = self.lengths[1:-1][spread]
             masses[spread] = counts[spread].sum() * marginal_shape(
-                counts[spread], widths, smoothing, np.equal(self.tail_rows, 1)
+                counts[spread], widths, smoothing, np.greater(self.tail_rows, 0.1)
             )
         else:  # No bin is impossible: rows outside the sample may fall in it.
             masses[spread] += 0.5 if self.has_labels else 0.05 / max(spread.sum(), 1)
@@ -86,10 +98,7 @@ class Axis:
         """Add bins until the extent is inside. Also return how many went on each side."""
         if self.has_labels:
             top = max(extent.high + 0.5, self.edges[-1])
-            room = max(MAX_LABEL_BINS - self.n_bins, 0)
-            edges = np.append(self.edges, np.arange(self.edges[-1], top)[:room] + 1)
-            edges[-1] = top
-            before = 0
+            edges, before = np.append(self.edges, np.arange(self.edges[-1], top) + 1), 0
         else:
             lower = self._beyond(self.edges[0] - extent.low, self.edges[1] - self.edges[0])
             upper = self._beyond(extent.high - self.edges[-1], self.edges[-1] - self.edges[-2])
@@ -99,11 +108,10 @@ class Axis:
             before = len(lower)
         after = len(edges) - len(self.edges) - before
         points = np.pad(self.points, (before, after), constant_values=np.nan)
-        return (
-            replace(self, edges=edges, points=points, whole=self.whole and extent.whole),
-            before,
-            after,
-        )
+        low = self.lattice.low if extent.low >= self.lattice.low else self.bounds[0]
+        high = self.lattice.high if extent.high <= self.lattice.high else self.bounds[1]
+        lattice = replace(self.lattice, low=low, high=high)
+        return replace(self, edges=edges, points=points, lattice=lattice), before, after
 
     def _beyond(self, distance: float, width: float) -> Array:
         """Return the offsets of new edges. They widen, so drift adds bins logarithmically."""
@@ -121,19 +129,17 @@ class Axis:
         )
 
 
-def label_axis(counts: Array, *, ordered: bool, smoothing: float) -> Axis:
-    """Give each label a bin. Among very many labels, rare ones or neighbours share one equally."""
-    n_labels = len(counts)
-    if ordered:
-        starts = np.unique(np.arange(MAX_LABEL_BINS) * n_labels // MAX_LABEL_BINS)
-    else:
-        starts = np.arange(min(np.clip((counts >= 3).sum() + 1, 64, MAX_LABEL_BINS), n_labels))
-    # Ordered labels are a declared list, so a stranger takes next to no mass from them.
-    unseen = 1e-9 if ordered else 0.25
-    axis = Axis(
-        np.append(starts, n_labels) - 0.5, np.full(len(starts), np.nan), None, tail_rows=(0, unseen)
-    )
-    return axis.weighed(np.add.reduceat(counts, starts), smoothing)
+def label_axis(counts: Array, ordered: bool, unseen: float) -> Axis:
+    """Give each label a bin, from each one's weight and the probability of a new one."""
+    starts = np.unique(np.arange(MAX_LABEL_BINS) * len(counts) // MAX_LABEL_BINS)
+    edges = np.append(starts, len(counts)) - 0.5
+    axis = Axis(edges, np.full(len(starts), np.nan), None, ordered=ordered, unseen=unseen)
+    return axis.weighed(np.add.reduceat(counts, starts), 0)
+
+
+def empty_axis() -> Axis:
+    """Return the axis of a column without values: one cell, which changes no score."""
+    return Axis(np.array([-0.5, 0.5]), np.zeros(1), Warp(0, 1), reference=np.array([0, 1.0, 0]))
 
 
 def number_axis(
@@ -179,11 +185,16 @@ def number_axis(
         edges = np.unique(edges)
     warp = Warp.of(values, spread_out)
     points = np.full(len(edges) - 1, np.nan)
-    axis = Axis(edges, points, warp, whole, step, _tail_scales(values, weights, warp, step), bounds)
+    scales = _tail_scales(values, weights, warp, step)
+    lattice = Lattice.of(values, ties, step, scales) if adaptive else Lattice()
+    # The rows outside the sample may pass a limit that the sample keeps to.
+    low = lattice.low if max(bounds[0], -1e308) < lattice.low <= extent.low else bounds[0]
+    high = lattice.high if min(bounds[1], 1e308) > lattice.high >= extent.high else bounds[1]
+    lattice = replace(lattice, low=low, high=high)
+    # One new row in n + 1 falls past the extreme of n others, and fewer past one that is tied.
+    tail_rows = np.isinf(limits) / np.clip(ties[[0, -1]] if adaptive else 1, 1, 100) ** 2
+    axis = Axis(edges, points, warp, whole, step, lattice, scales, bounds, tuple(tail_rows))
     points[axis.bins_of(values[masses])] = values[masses]
-    # One new row in n + 1 falls past the extreme of n others; far fewer past a point mass.
-    tail_rows = np.isinf(limits) * np.where(np.isnan(points[[0, -1]]), 1, 0.05)
-    axis = replace(axis, tail_rows=tuple(tail_rows))
     return axis.weighed(np.bincount(axis.bins_of(values), weights, axis.n_bins), smoothing)
 
 

@@ -2,15 +2,16 @@
 
 import math
 from collections.abc import Sequence
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._model import CODE, MISSING, Positions, Ranges
 from .._utils.parallel import kernel
 from .._utils.typing import Array
 from .axis import TAIL_SHAPE, Axis
-from .smoothing import Smoother
+from .codes import CODE, MISSING, Positions, Ranges
+from .diffusion import Cells
 
 
 class _Cells(NamedTuple):
@@ -20,7 +21,6 @@ class _Cells(NamedTuple):
     starts: Array  #: Each cell's lower edge.
     widths: Array  #: Each bin's width, and each tail's scale.
     log_widths: Array  #: 0 for the missing code and the tails.
-    points: Array
     tops: Array  #: Each feature's last edge.
     bounds: Array
     whole: Array
@@ -30,8 +30,10 @@ class Grid:
     """The axes of all features."""
 
     def __init__(self, axes: Sequence[Axis]) -> None:
+
         self.axes = tuple(axes)
         self.labelled = np.array([axis.has_labels for axis in axes])
+        self.n_bins = np.array([axis.n_bins for axis in axes])
         offsets = np.cumsum([0, *(axis.n_bins + 3 for axis in axes)])
 
         def join(parts: Any) -> Array:
@@ -42,16 +44,28 @@ class Grid:
             join((np.nan, -np.inf, a.edges) for a in axes),
             join((np.nan, a.tail_scales[0], np.diff(a.edges), a.tail_scales[1]) for a in axes),
             join((0, 0, np.log(np.diff(a.edges)), 0) for a in axes),
-            join((np.nan, np.nan, a.points, np.nan) for a in axes),
             np.array([a.edges[-1] for a in axes]),
             np.array([a.bounds for a in axes], float),
             np.array([a.whole for a in axes]),
         )
-        self.smoother = Smoother(
-            offsets,
-            join((0, a.reference) for a in axes),
-            join((0, a.lengths) for a in axes),
-            np.array([a.prior for a in axes]),
+        self.offsets = offsets
+        #: These have an entry for each code, feature after feature.
+        self.reference = join((0, a.reference) for a in axes)
+        self.points = join((np.nan, np.nan, a.points, np.nan) for a in axes)
+        self.is_spread = join((False, a.is_spread) for a in axes)
+        self.step_shares = join((0, a.step_shares) for a in axes)
+
+    @cached_property
+    def smoothing_cells(self) -> Cells:
+
+        lengths = np.concatenate([np.append(0, axis.lengths) for axis in self.axes])
+        reserved = np.zeros(len(lengths))
+        reserved[self.offsets[1:] - 1] = [axis.unseen for axis in self.axes]
+        return Cells.of(
+            self.reference,
+            lengths,
+            ~np.isnan(self.points),
+            reserved,
         )
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -60,34 +74,75 @@ class Grid:
     def select(self, features: Sequence[int]) -> "Grid":
         return Grid([self.axes[j] for j in features])
 
-    def encode(self, values: Array) -> tuple[Array, Array]:
-        """Return the rows' codes, and the log-density of each row given its cells."""
-        return _encode(_contiguous(values), *self._cells)
+    def encode(self, values: Array) -> tuple[Positions, Array]:
+        """Return the rows' positions, and the log-density of each row given its cells."""
+        values = _contiguous(values)
+        positions = Positions(np.empty(values.shape, CODE), np.empty(values.shape))
+        log_density = np.zeros(len(values))
+        _encode(values, *self._cells, *positions, log_density, np.empty(256, np.uint64))
+        return positions, log_density
+
+    def breaks_whole(self, values: Array) -> bool:
+        """Return whether a column that has held only whole numbers holds a fraction here."""
+        return bool((values[:, self._cells.whole] % 1 > 0).any())
+
+    def misses_points(self, values: Array) -> Array:
+        """Return whether each row has a value in the cell of a point mass, but not on it."""
+        cells = self.offsets[:-1] + self.encode(values)[0].codes
+        return (np.abs(values - self.points[cells]) > 1e-3 * self._cells.widths[cells]).any(axis=1)
 
     def ranges(self, low: Array, high: Array) -> Ranges:
         """Return closed boxes as evidence. NaN leaves a side open."""
         return Ranges(self._locate(low, upper=False), self._locate(high, upper=True))
 
-    def decode(self, positions: Positions, feature: int | None = None) -> Array:
-        """Return the values at positions whose columns are the features, or all one feature."""
+    def decode(
+        self, positions: Positions, feature: int | None = None, exact: bool = False
+    ) -> Array:
+        """Return the values at positions whose columns are the features, or all one feature.
+
+        They are on their lattices, unless ``exact``.
+        """
         features = np.arange(len(self.axes))
         if feature is not None:
             features = np.full(positions.codes.shape[1], feature)
-        return _decode(*positions, features, *self._cells)
+        values, cells = np.empty(positions.codes.shape), self._cells
+        layout = cells.offsets, cells.starts, cells.widths, self.points, cells.tops
+        _decode(*positions, features, *layout, self._limits, self._past_limits, values)
+        for column, j in enumerate(features):
+            if self.axes[j].lattice.step and not exact:
+                values[:, column] = self.axes[j].lattice.nearest(values[:, column])
+        return values
 
-    def means(self, feature: int) -> Array:
-        """Return the mean value within each of a feature's cells."""
-        axis = self.axes[feature]
-        centers = np.where(
-            np.isnan(axis.points), axis.edges[:-1] + np.diff(axis.edges) / 2, axis.points
-        )
-        low, high = np.maximum(np.divide(axis.tail_scales, TAIL_SHAPE - 1), axis.whole / 2)
-        return np.concatenate([[axis.edges[0] - low], centers, [axis.edges[-1] + high]])
+    @cached_property
+    def _limits(self) -> Array:
+        return np.array([(axis.lattice.low, axis.lattice.high) for axis in self.axes], float)
+
+    @cached_property
+    def _past_limits(self) -> Array:
+        """The share of each tail that lies past its limit. The rest of the tail takes it over."""
+        gaps = (self._limits - [axis.edges[[0, -1]] for axis in self.axes]) * [-1, 1]
+        with np.errstate(over="ignore"):
+            return (
+                1 + np.maximum(gaps, 0) / [axis.tail_scales for axis in self.axes]
+            ) ** -TAIL_SHAPE
 
     def _locate(self, values: Array, *, upper: bool) -> Positions:
-        values = _contiguous(values)
-        codes, _ = self.encode(values)
-        return Positions(codes, _fractions(values, codes, upper, *self._cells))
+        """Return the positions of one end of each box."""
+        lows, highs = self._limits.T
+        ends = np.where(np.isnan(values), np.inf if upper else -np.inf, values).astype(float)
+        ends[ends >= highs if upper else ends > highs] = np.inf
+        ends[(ends < lows if upper else ends <= lows) & (ends < np.inf)] = -np.inf
+        for j, axis in enumerate(self.axes):
+            if axis.lattice.step:
+                ends[:, j] = axis.lattice.outer_end(ends[:, j], upper=upper)
+        codes, fractions = self.encode(ends)[0]
+        points, (below, above) = self.points[self.offsets[:-1] + codes], self._past_limits.T
+        np.copyto(fractions, ends >= points if upper else ends > points, where=~np.isnan(points))
+        if self._past_limits.any():
+            fractions -= below * (codes == 1)
+            cut = below * (codes == 1) + above * (codes == np.diff(self.offsets) - 1)
+            fractions /= np.maximum(1 - cut, 1e-15)
+        return Positions(codes, np.where(np.isinf(ends), ends > 0, np.clip(fractions, 0, 1)))
 
 
 def _contiguous(values: Array) -> Array:
@@ -110,14 +165,15 @@ def _encode(
     starts: Array,
     widths: Array,
     log_widths: Array,
-    points: Array,
     tops: Array,
     bounds: Array,
     whole: Array,
-) -> tuple[Array, Array]:
+    codes: Array,
+    fractions: Array,
+    log_density: Array,
+    cells: Array,
+) -> None:
     n, d = values.shape
-    codes, log_density = np.empty((n, d), CODE), np.zeros(n)
-    cells = np.empty(256, np.uint64)
     for first in range(0, n, len(cells)):
         count = min(len(cells), n - first)
         for j in range(d):
@@ -138,14 +194,14 @@ def _encode(
                 x, cell = values[r, j], cells[i]
                 if x > top:
                     cell = upper_tail
-                codes[r, j] = cell - np.uint64(offsets[j])
+                codes[r, j], fractions[r, j] = cell - np.uint64(offsets[j]), 0.5
                 if math.isnan(x):
                     codes[r, j] = MISSING
-                elif x < low or x > high:
-                    log_density[r] = -np.inf
                 elif cell in (lower_tail, upper_tail):
                     distance = x - top if x > top else starts[cell + np.uint64(1)] - x
                     distance, scale = min(distance, 1e308), widths[cell]
+                    beyond = math.exp(_log_beyond(distance, scale))
+                    fractions[r, j] = 1 - beyond if x > top else beyond
                     if whole[j]:  # The mass of a unit cell, so that probabilities sum to 1.
                         distance = max(distance - 0.5, 0.0)
                         share = -math.expm1(-TAIL_SHAPE * math.log1p(1 / (scale + distance)))
@@ -153,46 +209,10 @@ def _encode(
                         share = TAIL_SHAPE / 2 / (scale / 2 + distance / 2)
                     log_density[r] += _log_beyond(distance, scale) + math.log(share)
                 else:
+                    fractions[r, j] = (x - starts[cell]) / widths[cell]
                     log_density[r] -= log_widths[cell]
-    return codes, log_density
-
-
-@kernel
-def _fractions(
-    values: Array,
-    codes: Array,
-    upper: bool,
-    offsets: Array,
-    starts: Array,
-    widths: Array,
-    log_widths: Array,
-    points: Array,
-    tops: Array,
-    bounds: Array,
-    whole: Array,
-) -> Array:
-    """Return each cell's share below a box's end, and move open ends to the outermost cells."""
-    fractions = np.empty(values.shape)
-    for j in range(values.shape[1]):
-        last = offsets[j + 1] - offsets[j] - 1
-        for r in range(len(values)):
-            x, cell = values[r, j], np.uint64(offsets[j] + codes[r, j])
-            if math.isnan(x):
-                codes[r, j], fractions[r, j] = (last, 1.0) if upper else (1, 0.0)
-                continue
-            end = x
-            if whole[j]:
-                end = np.floor(x) + 0.5 if upper else np.ceil(x) - 0.5
-            if codes[r, j] == 1:
-                distance = max(starts[cell + np.uint64(1)] - end, 0.0)
-                fractions[r, j] = math.exp(_log_beyond(distance, widths[cell]))
-            elif codes[r, j] == last:
-                fractions[r, j] = -math.expm1(_log_beyond(max(end - tops[j], 0.0), widths[cell]))
-            elif math.isnan(points[cell]):
-                fractions[r, j] = min(max((end - starts[cell]) / widths[cell], 0.0), 1.0)
-            else:
-                fractions[r, j] = x >= points[cell] if upper else x > points[cell]
-    return fractions
+                if x < low or x > high:
+                    log_density[r] = -np.inf
 
 
 @kernel
@@ -203,13 +223,12 @@ def _decode(
     offsets: Array,
     starts: Array,
     widths: Array,
-    log_widths: Array,
     points: Array,
     tops: Array,
-    bounds: Array,
-    whole: Array,
-) -> Array:
-    values = np.empty(codes.shape)
+    limits: Array,
+    past_limits: Array,
+    values: Array,
+) -> None:
     for column in range(len(features)):
         j = features[column]
         last = offsets[j + 1] - offsets[j] - 1
@@ -217,13 +236,12 @@ def _decode(
             code, fraction = codes[r, column], fractions[r, column]
             cell = np.uint64(offsets[j] + code)
             if code == 1:
-                stop = starts[cell + np.uint64(1)]
-                x = stop - widths[cell] * (fraction ** (-1 / TAIL_SHAPE) - 1)
+                beyond = fraction + (1 - fraction) * past_limits[j, 0]
+                x = starts[cell + np.uint64(1)] - widths[cell] * (beyond ** (-1 / TAIL_SHAPE) - 1)
             elif code == last:
-                x = tops[j] + widths[cell] * ((1 - fraction) ** (-1 / TAIL_SHAPE) - 1)
-            else:
-                x = min(starts[cell] + fraction * widths[cell], tops[j])
-            if whole[j]:
-                x = max(np.ceil(x - 0.5), starts[cell] + 0.5) + 0.0
+                beyond = 1 - fraction + fraction * past_limits[j, 1]
+                x = tops[j] + widths[cell] * (beyond ** (-1 / TAIL_SHAPE) - 1)
+            else:  # A value on an edge would be rounded into the bin below.
+                x = min(starts[cell] + max(fraction, 1e-9) * widths[cell], tops[j])
+            x = min(max(x, limits[j, 0]), limits[j, 1])
             values[r, column] = x if math.isnan(points[cell]) else points[cell]
-    return values

@@ -33,6 +33,9 @@ def rank_values(column: Array) -> tuple[Array, Array]:
     noise = 4 * np.spacing(np.abs(values[1:])) + 1e-13 * spread
     whole = (values == np.rint(values)) & (np.abs(values) < 2**51)
     apart = (np.diff(values) > noise) | (whole[1:] & whole[:-1])
+    # A long run of close values is no rounding error: they are as fine as floats can be there.
+    run = np.cumsum(apart)
+    apart |= np.bincount(run, np.diff(values) * ~apart)[run] > noise
     group = np.concatenate([[0], np.cumsum(apart)])
     ranks[known] = group[inverse]
     if apart.all():

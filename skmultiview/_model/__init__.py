@@ -1,28 +1,29 @@
-"""Probability tensors. They see bin codes, never values."""
+"""The model: leaves, copulas and cores over a grid's cells, their mixture, and the queries."""
 
-from .cp import CP
-from .export import TreeFactorization, describe_trees
-from .leaves import CODE, LEAST_MASS, MISSING, Leaves, Positions, Ranges
-from .mixture import Mixture
-from .protocol import Statistics, Tensor, Trainable, normalized
-from .tree import Tree
+from .block_tree import BlockTree
+from .copula import Copula, ScoreTables
+from .density import Density
+from .export import TreeFactorization, as_cp, describe_trees
+from .leaves import Leaves, log_masses, normalized
+from .mixture import Mixture, log_mixture
+from .protocol import LEAST_SCORE, Statistics, Tensor
 from .tucker import Tucker
 
 __all__ = [
-    "CODE",
-    "CP",
-    "LEAST_MASS",
-    "MISSING",
+    "LEAST_SCORE",
+    "BlockTree",
+    "Copula",
+    "Density",
     "Leaves",
     "Mixture",
-    "Positions",
-    "Ranges",
+    "ScoreTables",
     "Statistics",
     "Tensor",
-    "Trainable",
-    "Tree",
     "TreeFactorization",
     "Tucker",
+    "as_cp",
     "describe_trees",
+    "log_masses",
+    "log_mixture",
     "normalized",
 ]

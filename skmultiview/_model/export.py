@@ -1,13 +1,14 @@
-"""The public form of a fitted tree decomposition."""
+"""The public forms of a fitted factorisation."""
 
 from dataclasses import dataclass
+from typing import cast
 
 import numpy as np
 
 from .._utils.typing import Array
+from .block_tree import BlockTree
+from .leaves import Leaves
 from .mixture import Mixture
-from .protocol import Tensor
-from .tree import Tree
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,12 +37,23 @@ class TreeFactorization:
     factors: list[list[Array]]
 
 
-def describe_trees(tensor: Tensor) -> TreeFactorization:
-    mixture = tensor if isinstance(tensor, Mixture) else Mixture(np.ones(1), (tensor,))
-    trees = [member for member in mixture.members if isinstance(member, Tree)]
-    return TreeFactorization(
-        mixture.weights.copy(),
-        [tree.parents.copy() for tree in trees],
-        [tree.transitions.astype(float) for tree in trees],
-        [[factor[1:-1].astype(float) for factor in tree.leaves.factors()] for tree in trees],
-    )
+def describe_trees(mixture: Mixture) -> TreeFactorization:
+    """Describe trees that have one feature a block, and one rank."""
+    described = TreeFactorization(mixture.weights, [], [], [])
+    for tree in cast(tuple[BlockTree, ...], mixture.members):
+        nodes = np.append(tree.blocks, np.setdiff1d(range(len(tree.parents)), tree.blocks))
+        steps, shape = tree.conditional_transitions(), (tree.ranks[0],) * 2
+        described.parents.append(np.append(nodes.argsort(), -1)[tree.parents[nodes]])
+        described.transitions.append(np.array([np.broadcast_to(steps[i], shape) for i in nodes]))
+        described.factors.append([factor[1:-1].astype(float) for factor in tree.leaves.factors()])
+    return described
+
+
+def as_cp(mixture: Mixture) -> BlockTree | None:
+    """Return a mean of CP tensors as one CP tensor, and None for any other mixture."""
+    members = [m for m in mixture.members if isinstance(m, BlockTree) and m.is_cp]
+    if len(members) < len(mixture.members):
+        return None
+    weights = [share * m.weights for share, m in zip(mixture.weights, members, strict=True)]
+    factors = zip(*(member.leaves.factors() for member in members), strict=True)
+    return BlockTree.cp(np.hstack(weights), Leaves.stack([np.hstack(own) for own in factors]))

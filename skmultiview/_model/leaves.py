@@ -1,78 +1,53 @@
-"""The factor matrices of a tensor, and the evidence that is looked up in them."""
+"""The factor matrices of a tensor: a histogram for each feature and hidden state."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any
 
 import numpy as np
 
+from .._grid import CODE, MISSING, Positions, Ranges
 from .._utils.parallel import kernel, summing_kernel
+from .._utils.simd import aligned, padded
 from .._utils.typing import Array
-
-#: The code of a missing value. Codes from 1 up are the cells of a feature.
-MISSING = 0
-CODE = np.uint16
-#: Leaves no smaller than this cannot underflow in a tensor's products, however many rows it saw.
-LEAST_MASS = 1e-14
-
-
-class Positions(NamedTuple):
-    """Points on the features' axes: a cell, and the share of that cell's mass below the point."""
-
-    codes: Array
-    fractions: Array
-
-
-class Ranges(NamedTuple):
-    """Evidence that each feature lies between two positions."""
-
-    low: Positions
-    high: Positions
-
-    def take(self, rows: slice) -> "Ranges":
-        return Ranges(*(Positions(end.codes[rows], end.fractions[rows]) for end in self))
-
-
-#: An (n, d) array of codes, or ranges.
-Evidence: TypeAlias = Array | Ranges
 
 
 @dataclass(frozen=True, eq=False)
 class Leaves:
     """P(cell | hidden state) for every feature, stacked in one float32 table.
 
-    Feature j owns rows ``offsets[j]:offsets[j + 1]``, one a code, and each hidden state
-    owns a column. A feature's first row is all ones, which integrates a missing value out.
+    Feature j owns rows ``offsets[j]:offsets[j + 1]``, one a code, and the first ``ranks[j]``
+    columns, one a state. Its first row is all ones, which integrates a missing value out. The
+    table is padded to whole SIMD vectors.
     """
 
     table: Array
     offsets: Array
+    ranks: Array
 
     @classmethod
     def stack(cls, factors: Sequence[Array]) -> "Leaves":
-        """Build from one (cells, states) matrix a feature, padding narrow ones with zeros."""
+        """Build from one (cells, states) matrix a feature."""
         offsets = np.cumsum([0, *(len(factor) + 1 for factor in factors)])
-        table = np.zeros((offsets[-1], max(factor.shape[1] for factor in factors)), np.float32)
+        ranks = np.array([factor.shape[1] for factor in factors])
+        table = aligned(offsets[-1], padded(ranks.max()))
         table[offsets[:-1]] = 1
         for factor, start in zip(factors, offsets + 1, strict=False):
             table[start : start + len(factor), : factor.shape[1]] = factor
-        return cls(table, offsets)
+        return cls(table, offsets, ranks)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Leaves, (self.table, self.offsets)  # Leave the cached tables behind.
+        return Leaves.stack, (self.factors(),)  # Leave the padding and the cached tables behind.
 
     @property
     def n_features(self) -> int:
-        return len(self.offsets) - 1
-
-    @property
-    def n_states(self) -> int:
-        return self.table.shape[1]
+        return len(self.ranks)
 
     def factor(self, feature: int) -> Array:
         """Return the (cells, states) matrix of one feature."""
-        return self.table[self.offsets[feature] + 1 : self.offsets[feature + 1]]
+        start, stop = self.offsets[feature : feature + 2]
+        return self.table[start + 1 : stop, : self.ranks[feature]]
 
     def factors(self) -> list[Array]:
         return [self.factor(j) for j in range(self.n_features)]
@@ -80,47 +55,49 @@ class Leaves:
     def select(self, features: Sequence[int]) -> "Leaves":
         return Leaves.stack([self.factor(j) for j in features])
 
-    def columns(self, states: Array | slice) -> "Leaves":
-        return Leaves(np.ascontiguousarray(self.table[:, states]), self.offsets)
+    def masked(self, codes: Array) -> "Leaves":
+        """Return the leaves with no mass outside the codes that a mask marks."""
+        return Leaves(self.table * codes[:, None], self.offsets, self.ranks)
 
-    def look_up(self, evidence: Evidence) -> tuple[Array, Array, Array]:
-        """Return a table, offsets and codes that give P(evidence | state) for each feature."""
-        if not isinstance(evidence, Ranges):
-            return self.table, self.offsets, evidence
-        n, d = evidence.low.codes.shape
-        table = np.empty((d * (n + 1), self.n_states), np.float32)
-        codes = np.empty((n, d), CODE)
-        low, high = evidence
+    def within(self, ranges: Ranges) -> tuple["Leaves", Array]:
+        """Return leaves with a cell for each box, and the codes that look up its masses."""
+        n, d = ranges.low.codes.shape
+        table, codes = aligned(d * (n + 1), self.table.shape[1]), np.empty((n, d), CODE)
+        low, high = ranges
         _range_masses(self.table, self._nearer_tail, self.offsets, *low, *high, table, codes)
-        return table, np.arange(d + 1) * (n + 1), codes
+        return Leaves(table, np.arange(d + 1) * (n + 1), self.ranks), codes
 
-    def draw(self, states: Array, rng: np.random.Generator, spare: Array | int = 0) -> Positions:
-        """Draw a position for (n, d) hidden states, never in a feature's ``spare`` last cells."""
-        sizes = np.diff(self.offsets) - 1 - spare
-        drawn = Positions(np.empty(states.shape, CODE), rng.random(states.shape))
-        _invert_states(self._cumulative_by_state, self.offsets, sizes, states, *drawn)
-        return drawn
+    def below(self, positions: Positions, features: Array) -> Array:
+        """Return the (n, features, states) masses below the positions of some features."""
+        cells = self.offsets[features] + positions.codes[:, features]
+        fractions = positions.fractions[:, features, None].astype(np.float32)
+        return self.cumulative[cells - 1] + fractions * self.table[cells]
 
-    def quantiles(self, feature: int, posteriors: Array, levels: Array) -> Positions:
-        """Invert one feature's CDF under each row's distribution over hidden states."""
-        shape = len(posteriors), len(levels)
-        found = Positions(np.empty(shape, CODE), np.empty(shape))
-        start, stop = self.offsets[feature : feature + 2]
-        _invert_mixtures(self._cumulative[start:stop], posteriors, levels, *found)
+    def invert(
+        self, features: Array, states: Array, levels: Array, spare: Array | int = 0
+    ) -> Positions:
+        """Return the quantiles at (n, features) levels, short of the ``spare`` last cells."""
+        starts = self.offsets[features]
+        sizes = self.offsets[features + 1] - starts - 1 - spare
+        found = Positions(np.empty(levels.shape, CODE), np.array(levels, float, order="C"))
+        states = np.ascontiguousarray(states, np.int32)
+        _invert_states(self._cumulative_by_state, starts, sizes, states, *found)
         return found
 
-    def _running_sums(self) -> Iterable[Array]:
-        for factor in self.factors():
-            yield np.vstack([np.zeros(self.n_states), np.cumsum(factor, axis=0, dtype=float)])
-
     @cached_property
-    def _cumulative(self) -> Array:
+    def cumulative(self) -> Array:
         """The mass up to and including each code."""
         return np.vstack(list(self._running_sums()), dtype=np.float32)
 
+    def _running_sums(self) -> Iterable[Array]:
+        for part in np.split(self.table, self.offsets[1:-1]):
+            yield np.vstack([np.zeros(part.shape[1]), np.cumsum(part[1:], axis=0, dtype=float)])
+
     @cached_property
     def _cumulative_by_state(self) -> Array:
-        return np.ascontiguousarray(self._cumulative.T)
+        return np.hstack([sums[:, : self.ranks.max()].T for sums in self._running_sums()]).copy(
+            order="C"
+        )
 
     @cached_property
     def _nearer_tail(self) -> Array:
@@ -130,6 +107,18 @@ class Leaves:
             for below in self._running_sums()
         ]
         return np.vstack(sides, dtype=np.float32)
+
+
+def normalized(masses: Array, axis: int | None = None) -> Array:
+    """Scale to sum to 1 along an axis. Slices without mass stay zero."""
+    totals = masses.sum(axis=axis, keepdims=True)
+    return masses / (totals + (totals == 0))
+
+
+def log_masses(masses: Array) -> Array:
+    """Return float64 logarithms, with -inf for no mass."""
+    with np.errstate(divide="ignore"):
+        return np.log(masses, dtype=float)
 
 
 @kernel
@@ -200,48 +189,8 @@ def _invert_states(
             for i in range(count):
                 r, above = np.uint64(first + i), below[i] + np.uint64(1)
                 codes[r, j] = above - np.uint64(states[r, j]) * stride - offset
-                start, stop = np.float64(flat[below[i]]), np.float64(flat[above])
+                start, stop = flat[below[i]], flat[above]
                 uniforms[r, j] = (targets[i] - start) / (stop - start)
-
-
-@summing_kernel
-def _mix(table: Array, row: int, posteriors: Array, r: int) -> float:
-    total = 0.0
-    for s in range(table.shape[1]):
-        total += table[row, s] * posteriors[r, s]
-    return total
-
-
-@kernel
-def _invert_mixtures(
-    cumulative: Array, posteriors: Array, levels: Array, codes: Array, fractions: Array
-) -> None:
-    for r in range(len(posteriors)):
-        total = _mix(cumulative, len(cumulative) - 1, posteriors, r)
-        for i in range(len(levels)):
-            target = levels[i] * total
-            low, high, start, stop = 0, len(cumulative) - 1, 0.0, total
-            while high - low > 1:
-                middle = (low + high) // 2
-                mass = _mix(cumulative, middle, posteriors, r)
-                if mass < target or mass == 0:
-                    low, start = middle, mass
-                else:
-                    high, stop = middle, mass
-            codes[r, i] = high
-            fractions[r, i] = (target - start) / (stop - start)
-
-
-@kernel
-def add_counts(
-    counts: Array, offsets: Array, codes: Array, posteriors: Array, weights: Array
-) -> None:
-    """Add each row's (d, n, states) posteriors to the counts of its cells."""
-    for j in range(codes.shape[1]):
-        for r in range(len(codes)):
-            row = offsets[j] + codes[r, j]
-            for s in range(counts.shape[1]):
-                counts[row, s] += weights[r] * posteriors[j, r, s]
 
 
 @summing_kernel

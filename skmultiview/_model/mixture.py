@@ -1,69 +1,90 @@
 """A weighted mean of tensors on one grid."""
 
-from collections.abc import Sequence
+import operator
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
-from typing import Any
+from functools import reduce
 
 import numpy as np
 
+from .._grid import CODE, Positions, Ranges
 from .._utils.typing import Array
-from .leaves import Evidence, Leaves, draw_columns
-from .protocol import Tensor, normalized
+from .leaves import draw_columns, log_masses, normalized
+from .predictive import Predictive
+from .protocol import Tensor
 
 
 @dataclass(frozen=True, eq=False)
 class Mixture:
-    """Its hidden states are those of all its members, side by side."""
+    """It answers the queries of a `Tensor`. Its weights are logarithms, for conditionals' sake."""
 
-    weights: Array
+    log_weights: Array
     members: tuple[Tensor, ...]
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        return Mixture, (self.weights, self.members)  # Leave the cached leaves behind.
-
-    @cached_property
-    def leaves(self) -> Leaves:
-        table = np.hstack([member.leaves.table for member in self.members])
-        return Leaves(table, self.members[0].leaves.offsets)
+    @classmethod
+    def of(cls, members: Sequence[Tensor], weights: Array | None = None) -> "Mixture":
+        weights = np.ones(len(members)) if weights is None else weights
+        return cls(log_masses(normalized(weights)), tuple(members))
 
     @property
-    def rank(self) -> int | tuple[int, ...]:
-        return self.members[0].rank
+    def weights(self) -> Array:
+        return np.exp(self.log_weights)
 
     @property
     def cost(self) -> int:
         return sum(member.cost for member in self.members)
 
-    def log_prob(self, evidence: Evidence) -> Array:
-        return self._shares([member.log_prob(evidence) for member in self.members])[0]
+    def log_prob(self, rows: Positions) -> Array:
+        return log_mixture(self.log_weights, [member.log_prob(rows) for member in self.members])
 
-    def posteriors(self, codes: Array) -> tuple[Array, Array]:
-        log_probs, parts = zip(*(member.posteriors(codes) for member in self.members), strict=True)
-        log_prob, shares = self._shares(log_probs)
-        scaled = [p * s[:, None] for p, s in zip(parts, shares.astype(np.float32), strict=True)]
-        return log_prob, np.concatenate(scaled, axis=2)
+    def log_mass(self, boxes: Ranges) -> Array:
+        return log_mixture(self.log_weights, [member.log_mass(boxes) for member in self.members])
 
-    def draw_states(self, codes: Array, n: int, rng: np.random.Generator) -> Array:
-        _, shares = self._shares([member.log_prob(codes) for member in self.members])
-        shares = np.broadcast_to(shares.T, (n, len(self.members))).copy()
-        chosen = draw_columns(shares, rng.random(n))
-        states, first = np.empty((n, codes.shape[1]), np.int32), 0
+    def predictor(
+        self, rows: Positions
+    ) -> tuple[Array, Callable[[int, Array | slice], Predictive]]:
+        """Return the rows' log-probabilities, and what `Posterior.predict` is to a member."""
+        posteriors = [member.posterior(rows) for member in self.members]
+        log_probs = [posterior.log_prob for posterior in posteriors]
+        shares = self._shares(log_probs)
+
+        def predict(feature: int, chosen: Array | slice) -> Predictive:
+            pairs = zip(posteriors, shares[:, chosen], strict=True)
+            return reduce(operator.add, (p.predict(feature, chosen).weighted(s) for p, s in pairs))
+
+        return log_mixture(self.log_weights, log_probs), predict
+
+    def draw(self, given: Positions, n: int, rng: np.random.Generator, spare: Array) -> Positions:
+        if len(self.members) == 1:
+            return self.members[0].draw(given, n, rng, spare)
+        shares = self._shares([member.log_prob(given) for member in self.members])
+        chosen = draw_columns(
+            np.broadcast_to(shares.T, (n, len(shares))).astype("f4", "C"), rng.random(n)
+        )
+        shape = n, given.codes.shape[1]
+        drawn = Positions(np.empty(shape, CODE), np.empty(shape))
         for i, member in enumerate(self.members):
             if len(rows := np.flatnonzero(chosen == i)):
-                given = codes[rows] if len(codes) == n else codes
-                states[rows] = first + member.draw_states(given, len(rows), rng)
-            first += member.leaves.n_states
-        return states
+                own = given.take(rows) if len(given.codes) == n else given
+                drawn.codes[rows], drawn.fractions[rows] = member.draw(own, len(rows), rng, spare)
+        return drawn
 
-    def restrict(self, codes: Array, keep: Sequence[int]) -> "Mixture":
-        _, shares = self._shares([member.log_prob(codes[None]) for member in self.members])
-        return Mixture(shares[:, 0], tuple(m.restrict(codes, keep) for m in self.members))
+    def restrict(self, given: Positions, keep: Sequence[int]) -> "Mixture":
+        joint = self.log_weights + [member.log_prob(given)[0] for member in self.members]
+        possible = np.flatnonzero(joint > -np.inf)
+        members = tuple(self.members[i].restrict(given, keep) for i in possible)
+        return Mixture(joint[possible] - np.logaddexp.reduce(joint), members)
 
-    def _shares(self, log_probs: Sequence[Array]) -> tuple[Array, Array]:
-        """Return the mixture's log-probabilities, and P(member | row)."""
-        stacked = np.array(log_probs)
-        top = np.maximum(stacked.max(axis=0), -1e300)
-        masses = self.weights[:, None] * np.exp(stacked - top)
-        with np.errstate(divide="ignore"):
-            return np.log(masses.sum(axis=0)) + top, normalized(masses, axis=0)
+    def _shares(self, log_probs: Sequence[Array]) -> Array:
+        """Return P(member | row)."""
+        joint = self.log_weights[:, None] + log_probs
+        return normalized(np.exp(joint - np.maximum(joint.max(axis=0), -1e300)), axis=0)
+
+
+def log_mixture(log_weights: Array, log_probs: Sequence[Array] | Array) -> Array:
+    """Return the log of a weighted sum of probabilities, given with a row for each member."""
+    if len(log_probs) == 1:
+        return log_probs[0] + log_weights[0]
+    joint = log_weights[:, None] + log_probs
+    top = np.maximum(joint.max(axis=0), -1e300)
+    return log_masses(np.exp(joint - top).sum(axis=0)) + top

@@ -1,14 +1,20 @@
-"""What every kind of probability tensor provides to the solvers and the queries."""
+"""What a member of the mixture provides to the queries and to EM."""
 
-from collections.abc import Sequence
+import operator
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Protocol, Self
+from typing import NamedTuple, Protocol, Self
 
 import numpy as np
 
-from .._utils.parallel import kernel
+from .._grid import Positions, Ranges
 from .._utils.typing import Array
-from .leaves import Evidence, Leaves
+from .copula import Copula
+from .leaves import Leaves
+from .predictive import Predictive
+
+#: An impossible row counts with this log-probability, so that fits can still be compared.
+LEAST_SCORE = -1e4
 
 
 @dataclass(frozen=True, eq=False)
@@ -17,80 +23,72 @@ class Statistics:
 
     leaf_counts: Array  #: Expected rows in each cell and state, laid out as the leaves are.
     core_counts: Array  #: Expected rows in each entry of the core.
+    moments: Array  #: Sums of products of normal scores, for each coupled pair and state.
     log_likelihood: float
     weight: float
 
     @classmethod
-    def of(cls, leaf_counts: Array, core_counts: Array, log_prob: Array, weights: Array) -> Self:
-        return cls(leaf_counts, core_counts, *_weighted_sums(log_prob, weights))
+    def of(cls, *counts: Array, log_prob: Array, weights: Array) -> "Statistics":
+        total = np.einsum("i,i", np.maximum(log_prob, LEAST_SCORE), weights)
+        return cls(counts[0], counts[1], counts[2], float(total), float(weights.sum(dtype=float)))
+
+    @classmethod
+    def none(cls) -> "Statistics":
+        """Stand in for the statistics of a tensor that has seen no rows yet."""
+        return cls(np.empty((0, 0)), np.empty((0, 0)), np.empty((0, 0)), 0, 0)
 
     def __add__(self, other: "Statistics") -> "Statistics":
-        return Statistics(
-            self.leaf_counts + other.leaf_counts,
-            self.core_counts + other.core_counts,
-            self.log_likelihood + other.log_likelihood,
-            self.weight + other.weight,
-        )
+        return Statistics(*map(operator.add, vars(self).values(), vars(other).values()))
 
     def __mul__(self, factor: float) -> "Statistics":
-        return Statistics(
-            self.leaf_counts * np.float32(factor),
-            self.core_counts * factor,
-            self.log_likelihood * factor,
-            self.weight * factor,
-        )
+        return Statistics(*(part * float(factor) for part in vars(self).values()))
+
+
+class Posterior(NamedTuple):
+    """What some rows tell of the hidden states."""
+
+    log_prob: Array
+    #: ``states(feature)`` gives the (rows, padded states) probabilities of a feature's state.
+    states: Callable[[int], Array]
+    #: ``predict(feature, rows)`` gives the distribution of a feature that those rows lack.
+    predict: Callable[[int, Array | slice], Predictive]
 
 
 class Tensor(Protocol):
-    """A distribution over cells: a core picks a hidden state for each feature, a leaf its cell.
+    """A core picks a hidden state for each feature, and the state's leaves pick a position.
 
-    Tensors are immutable, and their methods work on one block of rows in one thread.
+    Tensors are immutable, and their methods work on one block of rows in one thread. Their
+    probabilities are those of cells, times a density within the cells where a copula acts.
     """
 
     @property
     def leaves(self) -> Leaves: ...
 
     @property
-    def rank(self) -> int | tuple[int, ...]: ...
+    def copulas(self) -> tuple[Copula, ...]: ...
 
     @property
     def cost(self) -> int:
-        """Roughly the floats that one row touches, which sizes the blocks."""
+        """Roughly the floats that one row touches, which sizes blocks of rows and budgets."""
 
-    def log_prob(self, evidence: Evidence) -> Array:
-        """Return the log-probability of each row's evidence."""
+    def log_prob(self, rows: Positions) -> Array:
+        """Return the log-probability of each row's known values."""
 
-    def posteriors(self, codes: Array) -> tuple[Array, Array]:
-        """Return the log-probabilities, and P(state | row) with shape (d, n, states)."""
+    def log_mass(self, boxes: Ranges) -> Array:
+        """Return the log-probability of each box."""
 
-    def draw_states(self, codes: Array, n: int, rng: np.random.Generator) -> Array:
-        """Draw (n, d) hidden states given n rows of codes, or n times given one row."""
+    def posterior(self, rows: Positions) -> Posterior: ...
 
-    def restrict(self, codes: Array, keep: Sequence[int]) -> Self:
-        """Return the distribution of the features in ``keep``, given one row of codes."""
+    def draw(self, given: Positions, n: int, rng: np.random.Generator, spare: Array) -> Positions:
+        """Draw once for each of n rows, or n times given no value, outside the ``spare`` cells."""
 
+    def restrict(self, given: Positions, keep: Sequence[int]) -> Self:
+        """Return the distribution of the features in ``keep``, given one row."""
 
-class Trainable(Tensor, Protocol):
-    """A tensor that EM can fit."""
-
-    def statistics(self, codes: Array, weights: Array) -> Statistics:
+    def statistics(self, rows: Positions, weights: Array) -> Statistics:
         """Sum the expected counts over the rows: EM's E-step."""
 
-    def updated(self, leaves: Leaves, core_counts: Array, prior: float) -> Self:
-        """Return the tensor with these leaves and the core that the counts give."""
-
-
-@kernel
-def _weighted_sums(log_prob: Array, weights: Array) -> tuple[float, float]:
-    log_likelihood, weight = 0.0, 0.0
-    for r in range(len(weights)):
-        # An impossible row gets a finite penalty, so that passes can still be compared.
-        log_likelihood += weights[r] * (log_prob[r] if log_prob[r] > -np.inf else -1e3)
-        weight += weights[r]
-    return log_likelihood, weight
-
-
-def normalized(masses: Array, axis: int | None = None) -> Array:
-    """Scale to sum to 1 along an axis. Slices without mass stay zero."""
-    totals = masses.sum(axis=axis, keepdims=True)
-    return masses / (totals + (totals == 0))
+    def updated(
+        self, leaves: Leaves, copulas: tuple[Copula, ...], statistics: Statistics, prior: float
+    ) -> Self:
+        """Return the tensor with these leaves and copulas, and the core that the counts give."""

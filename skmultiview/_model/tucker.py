@@ -2,15 +2,18 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import NamedTuple
+from dataclasses import dataclass, replace
+from typing import ClassVar, NamedTuple
 
 import numpy as np
 
-from .._utils.parallel import blocks
+from .._grid import Positions, Ranges
+from .._utils.parallel import blocks, kernel
 from .._utils.typing import Array
-from .leaves import Evidence, Leaves, add_counts, draw_columns
-from .protocol import Statistics, normalized
+from .copula import Copula
+from .leaves import Leaves, draw_columns, log_masses, normalized
+from .predictive import Histograms, Predictive
+from .protocol import Posterior, Statistics
 
 
 class _Halves(NamedTuple):
@@ -24,13 +27,11 @@ class _Halves(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Tucker:
-    """``P(cells) = sum_states core[states] * prod_j leaves[j][cell_j, state_j]``.
-
-    A feature with fewer states than the leaves have columns uses the first ones.
-    """
+    """``P(cells) = sum_states core[states] * prod_j leaves[j][cell_j, state_j]``."""
 
     core: Array
     leaves: Leaves
+    copulas: ClassVar[tuple[Copula, ...]] = ()
 
     @property
     def rank(self) -> tuple[int, ...]:
@@ -40,49 +41,63 @@ class Tucker:
     def cost(self) -> int:
         return 64 * (math.isqrt(self.core.size) + sum(self.rank))
 
-    def log_prob(self, evidence: Evidence) -> Array:
-        left, core, right, log_scale = self._halves(evidence)
-        return _log(np.einsum("ij,ij->i", left @ core, right)) + log_scale
+    def log_prob(self, rows: Positions) -> Array:
+        left, core, right, log_scale = self._halves(rows.codes)
+        return log_masses(np.einsum("ij,ij->i", left @ core, right)) + log_scale
 
-    def posteriors(self, codes: Array) -> tuple[Array, Array]:
-        return self._infer(codes)[:2]
+    def log_mass(self, boxes: Ranges) -> Array:
+        leaves, codes = self.leaves.within(boxes)
+        return replace(self, leaves=leaves).log_prob(Positions(codes, boxes.low.fractions))
 
-    def draw_states(self, codes: Array, n: int, rng: np.random.Generator) -> Array:
-        left, core, right, _ = self._halves(codes)
-        if len(codes) == n:
+    def posterior(self, rows: Positions) -> Posterior:
+        log_prob, states = self._infer(rows.codes)[:2]
+        return Posterior(
+            log_prob,
+            states.__getitem__,
+            lambda j, chosen: Predictive((Histograms(self.leaves, j, states[j, chosen]),)),
+        )
+
+    def draw(self, given: Positions, n: int, rng: np.random.Generator, spare: Array) -> Positions:
+        left, core, right, _ = self._halves(given.codes)
+        if len(left) == n:
             rows = draw_columns(left * (right @ core.T), rng.random(n))
             cells = rows * core.shape[1] + draw_columns(core[rows] * right, rng.random(n))
         else:
             cells = rng.choice(core.size, n, p=normalized(left.T * core * right).ravel())
-        strides = self.core.size // np.cumprod(self.rank)
-        return (cells[:, None] // strides % self.rank).astype(np.int32)
+        states = cells[:, None] // (self.core.size // np.cumprod(self.rank)) % self.rank
+        return self.leaves.invert(
+            np.arange(self.core.ndim), states, rng.random(states.shape), spare
+        )
 
-    def restrict(self, codes: Array, keep: Sequence[int]) -> "Tucker":
-        left, core, right, _ = self._halves(codes[None])
+    def restrict(self, given: Positions, keep: Sequence[int]) -> "Tucker":
+        left, core, right, _ = self._halves(given.codes)
         joint = normalized(left.T * core * right).reshape(self.rank)
         joint = np.moveaxis(joint, keep, range(len(keep)))
         return Tucker(joint.sum(tuple(range(len(keep), joint.ndim))), self.leaves.select(keep))
 
-    def statistics(self, codes: Array, weights: Array) -> Statistics:
+    def statistics(self, rows: Positions, weights: Array) -> Statistics:
         counts, pairs = np.zeros_like(self.leaves.table), np.zeros(self.core.size)
-        log_prob = np.empty(len(codes))
-        for rows in blocks(len(codes), max(2**22 // self.cost, 256)):
-            log_prob[rows], posteriors, left, right = self._infer(codes[rows])
-            add_counts(counts, self.leaves.offsets, codes[rows], posteriors, weights[rows])
-            pairs += ((left * weights[rows, None]).T @ right).ravel()
-        return Statistics.of(counts, self.core * pairs.reshape(self.rank), log_prob, weights)
+        log_prob = np.empty(len(weights))
+        for part in blocks(len(weights), max(2**22 // self.cost, 256)):
+            log_prob[part], posteriors, left, right = self._infer(rows.codes[part])
+            _add_counts(counts, self.leaves.offsets, rows.codes[part], posteriors, weights[part])
+            pairs += ((left * weights[part, None]).T @ right).ravel()
+        pairs = self.core * pairs.reshape(self.rank)
+        return Statistics.of(counts, pairs, np.empty((0, 0)), log_prob=log_prob, weights=weights)
 
-    def updated(self, leaves: Leaves, core_counts: Array, prior: float) -> "Tucker":
-        return Tucker(normalized(core_counts + prior / core_counts.size), leaves)
+    def updated(
+        self, leaves: Leaves, copulas: tuple[Copula, ...], statistics: Statistics, prior: float
+    ) -> "Tucker":
+        return Tucker(normalized(statistics.core_counts + prior / self.core.size), leaves)
 
     @property
     def _middle(self) -> int:
         """The number of leading features that makes the core's matrix nearest to square."""
         return int(np.searchsorted(np.cumprod(self.rank), math.sqrt(self.core.size), "right"))
 
-    def _halves(self, evidence: Evidence) -> _Halves:
+    def _halves(self, codes: Array) -> _Halves:
         """Form two Khatri-Rao products, so that one matrix product does the contraction."""
-        table, offsets, codes = self.leaves.look_up(evidence)
+        table, offsets = self.leaves.table, self.leaves.offsets
         n, middle = len(codes), self._middle
         sides, log_scale = [np.ones((n, 1)), np.ones((n, 1))], np.zeros(n)
         for j, rank in enumerate(self.rank):
@@ -101,15 +116,22 @@ class Tucker:
         prob = np.einsum("ij,ij->i", into_right, right)
         right = right / np.where(prob > 0, prob, 1)[:, None]
         joints, middle = [left * (right @ core.T), into_right * right], self._middle
-        posteriors = np.zeros((*codes.shape[::-1], self.leaves.n_states), np.float32)
+        posteriors = np.zeros((*codes.shape[::-1], self.leaves.table.shape[1]), np.float32)
         for j, rank in enumerate(self.rank):
             side = int(j >= middle)
             joint = joints[side].reshape(len(codes), rank, joints[side].shape[1] // rank)
             posteriors[j, :, :rank] = np.einsum("ijk->ij", joint)
             joints[side] = np.einsum("ijk->ik", joint)
-        return _log(prob) + log_scale, posteriors, left, right
+        return log_masses(prob) + log_scale, posteriors, left, right
 
 
-def _log(prob: Array) -> Array:
-    with np.errstate(divide="ignore"):
-        return np.log(prob)
+@kernel
+def _add_counts(
+    counts: Array, offsets: Array, codes: Array, posteriors: Array, weights: Array
+) -> None:
+    """Add each row's (d, n, states) posteriors to the counts of its cells."""
+    for j in range(codes.shape[1]):
+        for r in range(len(codes)):
+            row = offsets[j] + codes[r, j]
+            for s in range(counts.shape[1]):
+                counts[row, s] += weights[r] * posteriors[j, r, s]

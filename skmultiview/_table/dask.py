@@ -16,7 +16,7 @@ import dask.array as da
 import numpy as np
 from dask.delayed import Delayed, delayed
 
-from .._utils.checks import check_weights
+from .._utils.checks import check_groups, check_weights
 from .._utils.typing import Array, Table
 from .reading import is_dask
 from .schema import Schema
@@ -65,6 +65,15 @@ def weighted_score(score: Callable[..., float], X: Any, sample_weight: Any) -> f
     """Return the sum of ``score(table, sample_weight=weights)`` over the partitions."""
     shared = broadcast(score)
     return sum(compute([task(_score)(shared, p) for p in _weighted_partitions(X, sample_weight)]))
+
+
+def group_numbers(X: Any, groups: Any) -> Array | None:
+    """Return a number for each row's group, in the order in which X is read."""
+    if not _are_cut_alike(X, groups):
+        return check_groups(groups)
+    hashes = groups.map_partitions(_hash, meta=(None, float))
+    pairs = _weighted_partitions(X, hashes)
+    return check_groups(np.concatenate(compute([task(operator.getitem)(p, 1) for p in pairs])))
 
 
 def task(function: Callable[..., Any]) -> Any:
@@ -128,6 +137,17 @@ def _partition_weights(X: Any, weights: Any, tables: list[Delayed]) -> list[Any]
     if weights.shape != (sum(lengths),):
         raise ValueError(f"sample_weight has shape {weights.shape}, but X has {sum(lengths)} rows.")
     return list(weights.rechunk((lengths,)).to_delayed())
+
+
+def _hash(groups: Any) -> Any:
+    """Turn labels into floats, which can travel as weights do."""
+    from pandas.util import hash_pandas_object
+
+    return (
+        (hash_pandas_object(groups, index=False) // 2**11)
+        .astype(float)
+        .mask(groups.isna().to_numpy())
+    )
 
 
 def _same_length(table: Table, weights: Any) -> bool:

@@ -59,6 +59,24 @@ def weighted_total(scores: Array, sample_weight: Any) -> float:
     return float(np.sum(np.where(weights > 0, scores, 0) * weights))
 
 
+def check_groups(groups: Any) -> Array | None:
+    """Return a number for each row's group."""
+    if groups is None:
+        return None
+    labels = np.asarray(groups)
+    if labels.ndim != 1:
+        raise ValueError(f"groups must hold one label for each row. Got shape {labels.shape}.")
+    try:
+        complete, numbers = (labels == labels).all(), np.unique(labels, return_inverse=True)[1]
+    except TypeError:
+        complete = False
+    if not complete:
+        raise ValueError("groups must hold labels of one type, and none that is missing.")
+    if len(numbers) and not numbers.any():
+        raise ValueError("groups holds one group, so none can be held out. Leave it at None.")
+    return numbers
+
+
 def generator(random_state: Any) -> np.random.Generator:
     """Accept what scikit-learn does, and NumPy's generators."""
     if is_count(random_state, 0) or isinstance(random_state, np.random.Generator):

@@ -5,7 +5,7 @@ from typing import Any, Self
 import matplotlib.pyplot as plt
 import numpy as np
 
-from .._model import CP
+from .._model import as_cp
 from .._utils.checks import check_count
 from .._utils.typing import Array
 from ..theory import NLSpectrum, nl_spectrum
@@ -52,9 +52,9 @@ class ComponentsDisplay:
         ComponentsDisplay
             The display.
         """
-        chosen, tensor = positions(estimator, features, most=6), estimator._model.tensor
-        if not isinstance(tensor, CP):
-            raise ValueError("Only decomposition='cp' has components to plot.")
+        chosen, tensor = positions(estimator, features, most=6), as_cp(estimator._model.mixture)
+        if tensor is None:
+            raise ValueError("Only plain CP has components to plot. Fit with decomposition='cp'.")
         shown = np.argsort(-tensor.weights)[: check_count(n_components, "n_components")]
         shape = -(-len(chosen) // 3), min(len(chosen), 3)
         figure = figure or plt.figure(
@@ -64,7 +64,7 @@ class ComponentsDisplay:
         for ax, j in zip(axes, chosen, strict=True):
             scale = Scale.of(estimator, j)
             grid = estimator._model.grid.select([j])
-            codes, within_cells = grid.encode(scale.centers[:, None])
+            (codes, _), within_cells = grid.encode(scale.centers[:, None])
             heights = tensor.leaves.factor(j)[codes - 1, shown] * np.exp(within_cells)[:, None]
             style = {"marker": "o", "ls": ":"} if scale.column.has_labels else {}
             lines = ax.plot(scale.place(scale.centers), heights, **style)
@@ -129,16 +129,17 @@ class SpectrumDisplay:
             axes = plt.subplots(1, 2, figsize=(8, 3.2), layout="constrained")[1]
         spectrum = self.spectrum
         ranks, half = np.arange(1.0, len(spectrum.W) + 1), len(spectrum.W) // 2
+        fall, rise = spectrum.slopes
         panels = [
-            (spectrum.W, -spectrum.alpha, "weight past k, $W_k$"),
-            (spectrum.L, spectrum.beta, "Lipschitz constant, $L_k$"),
+            (spectrum.W, fall, "weight past k, $W_k$"),
+            (spectrum.L, rise, "Lipschitz constant, $L_k$"),
         ]
         for ax, (envelope, slope, name) in zip(axes, panels, strict=True):
             ax.set(xscale="log", yscale="log", xlabel="components, k", ylabel=name)
             ax.plot(ranks[envelope > 0], envelope[envelope > 0], ".-")
             if np.ptp(envelope) < envelope.max() / 2:  # Do not magnify a flat envelope.
                 ax.set_ylim(envelope.max() / 4, envelope.max() * 4)
-            if half >= 2 and envelope[:half].all():
+            if np.isfinite(slope) and envelope[:half].all():
                 law = ranks[:half] ** slope
                 ax.plot(
                     ranks[:half],

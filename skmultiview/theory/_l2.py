@@ -5,10 +5,12 @@ from typing import Any
 
 import numpy as np
 from sklearn.pipeline import Pipeline
+from sklearn.utils.metadata_routing import MetadataRequest
 from sklearn.utils.validation import check_is_fitted
 
 from .._estimators.low_rank import LowRankHistogramDensity
-from .._model import CP, Tensor, Tree, Tucker
+from .._model import BlockTree, Tensor, Tucker, as_cp
+from .._utils.checks import check_weights
 from .._utils.typing import Array, Table
 
 
@@ -30,13 +32,19 @@ def squared_norm(model: LowRankHistogramDensity) -> float:
     if not isinstance(model, LowRankHistogramDensity):
         raise TypeError(f"Expected a LowRankHistogramDensity. Got {type(model).__name__}.")
     check_is_fitted(model)
-    grid, tensor = model._model.grid, model._model.tensor
+    grid, mixture = model._model.grid, model._model.mixture
+    tensor = as_cp(mixture) or mixture.members[0]
+    if tensor.copulas or (len(mixture.members) > 1 and tensor is mixture.members[0]):
+        raise ValueError(
+            "Copulas and means of differently shaped trees have no closed-form L2 norm. Fit with "
+            "decomposition='cp', or give n_components."
+        )
     factors = tensor.leaves.factors()
     grams = (f.T * axis.mean_densities() @ f for f, axis in zip(factors, grid.axes, strict=True))
     return float(_contract(tensor, grams))
 
 
-def l2_scorer(estimator: Any, X: Table, y: None = None) -> float:
+def l2_scorer(estimator: Any, X: Table, y: None = None, sample_weight: Any = None) -> float:
     """Score by L2 error: pass this as ``scoring`` to ``GridSearchCV``.
 
     The score is ``2 * mean(p(x)) - integral(p ** 2)``. On held-out rows it estimates minus the
@@ -50,6 +58,8 @@ def l2_scorer(estimator: Any, X: Table, y: None = None) -> float:
         Held-out rows, without missing values.
     y : None
         Ignored.
+    sample_weight : array-like of shape (n_samples,), default=None
+        The rows' weights in the mean.
 
     Returns
     -------
@@ -57,28 +67,32 @@ def l2_scorer(estimator: Any, X: Table, y: None = None) -> float:
         The score; higher is better.
     """
     if isinstance(estimator, Pipeline):
-        return l2_scorer(estimator[-1], estimator[:-1].transform(X) if len(estimator) > 1 else X)
+        X = estimator[:-1].transform(X) if len(estimator) > 1 else X
+        return l2_scorer(estimator[-1], X, sample_weight=sample_weight)
     norm = squared_norm(estimator)
-    if np.isnan(estimator._values(X)).any():
+    if estimator._schema.has_gaps(X):
         raise ValueError("The L2 score needs complete rows, and X has missing values.")
-    return float(2 * np.exp(estimator.score_samples(X)).mean() - norm)
+    densities = np.exp(estimator.score_samples(X))
+    weights = check_weights(sample_weight, len(densities))
+    if not weights.any():
+        raise ValueError("The L2 score needs a row of positive sample_weight.")
+    return float(2 * np.average(densities, weights=weights / weights.max()) - norm)
+
+
+def _request_weights() -> MetadataRequest:
+    request = MetadataRequest(owner="l2_scorer")
+    request.score.add_request(param="sample_weight", alias=True)
+    return request
+
+
+# Metadata routing passes a scorer only what this method asks for.
+l2_scorer.get_metadata_routing = _request_weights  # type: ignore[attr-defined]
 
 
 @singledispatch
 def _contract(tensor: Tensor, grams: Any) -> Array:
     """Contract the core with itself, through each feature's Gram matrix of its leaves."""
-    raise ValueError(
-        "A mean of differently shaped trees has no closed-form L2 norm. Give n_components, "
-        "which fits a single tree."
-    )
-
-
-@_contract.register
-def _(tensor: CP, grams: Any) -> Array:
-    products = np.outer(tensor.weights, tensor.weights)
-    for gram in grams:
-        products *= gram
-    return products.sum()
+    raise NotImplementedError
 
 
 @_contract.register
@@ -90,12 +104,10 @@ def _(tensor: Tucker, grams: Any) -> Array:
 
 
 @_contract.register
-def _(tensor: Tree, grams: Any) -> Array:
-    below = np.ones(tensor.transitions.shape)
-    for node, gram in enumerate(grams):
-        below[node] = gram
-    for node in tensor.order[:0:-1]:
-        step = tensor.transitions[node]
-        below[tensor.parents[node]] *= step @ below[node] @ step.T
-    prior = tensor.transitions[tensor.order[0], 0]
-    return prior @ below[tensor.order[0]] @ prior
+def _(tensor: BlockTree, grams: Any) -> Array:
+    steps, below = tensor.conditional_transitions(), [np.ones((k, k)) for k in tensor.ranks]
+    for node, gram in zip(tensor.blocks, grams, strict=True):
+        below[node] *= gram
+    for node in range(len(steps) - 1, 0, -1):
+        below[tensor.parents[node]] *= steps[node] @ below[node] @ steps[node].T
+    return steps[0][0] @ below[0] @ steps[0][0]

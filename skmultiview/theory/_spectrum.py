@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
-from .._model import CP
+from .._estimators.low_rank import LowRankHistogramDensity
+from .._model import as_cp
 from .._utils.typing import Array
 
 _EXPONENT_RANGE = (0.01, 10.0)
@@ -86,10 +87,10 @@ def nl_spectrum(model: Any) -> NLSpectrum:
         sharp ones, so its slopes do not estimate the density's exponents.
     """
     check_is_fitted(model)
-    tensor = getattr(getattr(model, "_model", None), "tensor", None)
-    if not isinstance(tensor, CP):
+    tensor = as_cp(model._model.mixture) if isinstance(model, LowRankHistogramDensity) else None
+    if tensor is None:
         raise ValueError("nl_spectrum needs a LowRankHistogramDensity with decomposition='cp'.")
-    lipschitz = np.zeros(tensor.rank)
+    lipschitz = np.zeros(tensor.ranks[0])
     for column, edges, factor in zip(
         model._schema.columns, model.bin_edges_, tensor.leaves.factors(), strict=True
     ):

@@ -5,52 +5,53 @@ tensorly is imported on use, which keeps it out of the start-up of programs that
 
 import math
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
-from .._grid import Smoother
-from .._model import CP, MISSING, Leaves, Statistics, Tensor, Trainable, Tucker, normalized
+from .._grid import MISSING, Grid
+from .._model import BlockTree, Leaves, Statistics, Tensor, Tucker, normalized
 from .._utils.typing import Array
-from .em import CodedRows
-from .starts import coarse_groups
-
-MAX_DENSE_CELLS = 2**24
-_START_CELLS = 2**12
-_START_ITERATIONS = 40
+from . import constants as C
+from .rows import LocalRows
+from .structures import coarse_groups
 
 
 def coarse_start(
-    tucker: bool, ranks: Array, rows: CodedRows, smoother: Smoother, rng: np.random.Generator
-) -> Trainable | None:
+    tucker: bool, ranks: Array, rows: LocalRows, grid: Grid, rng: np.random.Generator
+) -> Tensor | None:
     """Factorise a coarse copy of the binned tensor, unless even that would be large."""
-    groups = coarse_groups(smoother, int(np.clip(_START_CELLS ** (1 / len(ranks)) + 0.01, 4, 16)))
+    groups = coarse_groups(grid, int(np.clip(C.START_CELLS ** (1 / len(ranks)) + 0.01, 4, 16)))
     shape = [int(group[-1]) + 1 for group in groups]
     complete = (rows.codes != MISSING).all(axis=1)
-    if math.prod(shape) > _START_CELLS or len(shape) > 12 or complete.mean() < 0.2:
+    if math.prod(shape) > C.START_CELLS or 2 ** len(shape) > C.START_CELLS or not complete.any():
         return None
     cells = [group[codes - 1] for group, codes in zip(groups, rows.codes[complete].T, strict=True)]
     dense = _histogram(cells, rows.weights[complete], shape)
     core = rng.uniform(0.5, 1, ranks if tucker else ranks[0])
     factors = [0.02 + rng.random((b, k)) ** 4 for b, k in zip(shape, ranks, strict=True)]
-    core, factors, _ = _factorize(dense, core, factors, _START_ITERATIONS, 0, hals=False)
+    core, factors, _ = _factorize(dense, core, factors, C.START_ITERATIONS, 0, hals=False)
     # Spread each group's mass over its cells as the marginal does.
     refined = [
         normalized((factor / np.maximum(np.bincount(g, masses), 1e-12)[:, None])[g] + 0.01, None)
         * masses[:, None]
-        for factor, g, masses in zip(factors, groups, smoother.references(), strict=True)
+        for factor, g, masses in zip(factors, groups, (a.reference for a in grid.axes), strict=True)
     ]
     return _as_tensor(core + 0.01 / core.size, [normalized(f, axis=0) for f in refined])
 
 
 def least_squares(
-    start: Trainable, rows: CodedRows, max_iter: int, tol: float
-) -> tuple[Statistics, int]:
-    """Factorise the full binned tensor. Return the counts that it implies, and the iterations."""
+    start: Tensor, rows: LocalRows, max_iter: int, tol: float
+) -> tuple[Statistics, int, bool]:
+    """Factorise the full binned tensor.
+
+    Return the counts that it implies, the iterations, and whether they converged.
+    """
     core, factors = _parts(start)
     factors = [factor[1:-1] for factor in factors]  # Training rows are never in a tail.
-    dense = _histogram(list(rows.codes.T - 2), rows.weights, [len(f) for f in factors])
-    core, factors, n_iter = _factorize(dense, core, factors, max_iter, tol, hals=core.ndim == 1)
+    dense = _histogram(list(rows.codes.T.astype(int) - 2), rows.weights, [len(f) for f in factors])
+    core, factors, errors = _factorize(dense, core, factors, max_iter, tol, hals=core.ndim == 1)
+    converged = len(errors) > 1 and abs(errors[-1] - errors[-2]) < tol
     total = float(rows.weights.sum(dtype=float))
     counts = []
     for j, factor in enumerate(factors):
@@ -60,7 +61,11 @@ def least_squares(
         counts.append(np.pad(factor * states * total, ((1, 1), (0, 0))))
     leaves = Leaves.stack(counts)
     leaves.table[leaves.offsets[:-1]] = 0
-    return Statistics(leaves.table, core * total, np.nan, total), n_iter
+    nothing = np.empty((0, 0), np.float32)
+    statistics = Statistics(
+        leaves.table, core * total if core.ndim > 1 else nothing, nothing, np.nan, total
+    )
+    return statistics, len(errors) or max_iter, converged
 
 
 def to_tensorly(tensor: Tensor) -> Any:
@@ -75,15 +80,13 @@ def to_tensorly(tensor: Tensor) -> Any:
 
 
 def _parts(tensor: Tensor) -> tuple[Array, list[Array]]:
-    assert isinstance(tensor, CP | Tucker)
-    core = tensor.weights if isinstance(tensor, CP) else tensor.core
-    ranks = np.broadcast_to(core.shape, tensor.leaves.n_features)
-    factors = [f[:, :k].astype(float) for f, k in zip(tensor.leaves.factors(), ranks, strict=True)]
+    core = tensor.core if isinstance(tensor, Tucker) else cast(BlockTree, tensor).weights
+    factors = [factor.astype(float) for factor in tensor.leaves.factors()]
     return core.copy(), [normalized(factor, axis=0) for factor in factors]
 
 
-def _as_tensor(core: Array, factors: Sequence[Array]) -> Trainable:
-    return (CP if core.ndim == 1 else Tucker)(normalized(core), Leaves.stack(factors))
+def _as_tensor(core: Array, factors: Sequence[Array]) -> Tensor:
+    return (BlockTree.cp if core.ndim == 1 else Tucker)(normalized(core), Leaves.stack(factors))
 
 
 def _histogram(cells: Sequence[Array], weights: Array, shape: Sequence[int]) -> Array:
@@ -95,7 +98,7 @@ def _histogram(cells: Sequence[Array], weights: Array, shape: Sequence[int]) -> 
 
 def _factorize(
     dense: Array, core: Array, factors: Sequence[Array], max_iter: int, tol: float, *, hals: bool
-) -> tuple[Array, list[Array], int]:
+) -> tuple[Array, list[Array], list[float]]:
     """Run tensorly from a given start, and turn its result into probabilities."""
     import tensorly as tl
     from tensorly import decomposition
@@ -121,4 +124,4 @@ def _factorize(
     fitted = [tl.to_numpy(f) + 1e-9 * s for f, s in zip(fitted, scaled, strict=True)]
     for j, factor in enumerate(fitted):
         core = core * factor.sum(axis=0).reshape(-1, *[1] * max(core.ndim - 1 - j, 0))
-    return normalized(core), [normalized(f, axis=0) for f in fitted], len(errors) or max_iter
+    return normalized(core), [normalized(f, axis=0) for f in fitted], errors

@@ -8,14 +8,15 @@ from typing import Any
 
 import numpy as np
 
+from .._fit import Specification, Survey
+from .._fit.schedule import schedule
 from .._grid import OPEN, Grid
 from .._table import Column, Schema
 from .._utils.checks import check_count, check_option, check_positive, is_count
 from .._utils.typing import Array
-from . import MAX_DENSE_CELLS, Recipe
-from .schedule import schedule
 
 MAX_BINS = 60_000
+MAX_DENSE_CELLS = 2**24
 MAX_TABLE_CELLS = 2**27
 MAX_CORE_CELLS = 2**22
 MAX_TREE_CELLS = 2**26
@@ -23,7 +24,7 @@ MAX_AXES = 64  # NumPy's limit.
 
 
 @dataclass(frozen=True)
-class Settings:
+class Parameters:
     """The parameters of `LowRankHistogramDensity` that shape a fit."""
 
     n_components: Any
@@ -40,7 +41,7 @@ class Settings:
     n_init: int
 
     def __post_init__(self) -> None:
-        check_option(self.decomposition, "decomposition", ("cp", "tucker", "tree"))
+        check_option(self.decomposition, "decomposition", ("auto", "cp", "tucker", "tree"))
         check_option(self.solver, "solver", ("auto", "tensorly", "em"))
         check_option(self.binning, "binning", ("adaptive", "uniform"))
         _check_size(self.n_components, "n_components", per_feature=self.decomposition == "tucker")
@@ -57,29 +58,27 @@ class Settings:
         if (self.decomposition, self.solver) == ("tree", "tensorly"):
             raise ValueError("tensorly has no tree decomposition. Use solver='em' or 'auto'.")
 
-    @property
-    def fixed_smoothing(self) -> float | None:
-        return None if isinstance(self.smoothing, str) else float(self.smoothing)
-
-    @property
-    def grid_smoothing(self) -> float:
-        return 1.0 if isinstance(self.smoothing, str) else float(self.smoothing)
-
-    def bins(self, n: float, d: int) -> Array:
-        """Return each feature's bin count, for n rows."""
+    def _bins(self, survey: Survey, d: int) -> Array:
         bins = self.n_bins
         if isinstance(bins, str):
-            bins = self._schedule(n)[1] if bins == "schedule" else self._automatic_bins(n, d)
+            bins = (
+                self._schedule(survey.n_rows)[1]
+                if bins == "schedule"
+                else self._automatic_bins(survey.n_observations, d)
+            )
         if max(np.ravel(bins)) > MAX_BINS:
             raise ValueError(f"n_bins gives {max(np.ravel(bins))} bins; the limit is {MAX_BINS}.")
         return _per_feature(bins, "n_bins", d)
 
-    def recipe(self, n: float, d: int) -> Recipe:
-        """Return what to fit to n rows, or refuse a core that would be too large."""
+    def resolve(self, schema: Schema, survey: Survey) -> Specification:
+        """Return what to fit to a table, or refuse a core that would be too large."""
+        d = len(schema.columns)
         size, kind, solver = self.n_components, self.decomposition, self.solver
         if isinstance(size, str):
-            size = self._schedule(n)[0] if size == "schedule" else None
+            size = self._schedule(survey.n_rows)[0] if size == "schedule" else None
         ranks = None if size is None else _per_feature(size, "n_components", d)
+        if kind == "auto" and (ranks is not None or solver == "tensorly"):
+            kind = "cp"
         if d == 1:
             kind, solver, ranks = "cp", "em", np.ones(1, int)
         if d > MAX_AXES and kind == "tucker":
@@ -96,8 +95,22 @@ class Settings:
             )
         if ranks is not None and kind == "tree":
             _limit("tree's core", d * int(ranks[0]) ** 2, MAX_TREE_CELLS, "fewer n_components")
-        return Recipe(
-            kind, solver, ranks, self.fixed_smoothing, self.max_iter, self.tol, self.n_init
+        if solver == "tensorly" and not (complete := survey.totals.complete | schema.ignored).all():
+            raise ValueError(
+                f"Column {schema.names[int(complete.argmin())]!r} has missing values, "
+                "which solver='tensorly' cannot integrate out. Use solver='auto' or 'em'."
+            )
+        return Specification(
+            kind,
+            solver,
+            ranks,
+            self._bins(survey, d),
+            self.binning == "adaptive",
+            self.limits(schema),
+            None if isinstance(self.smoothing, str) else float(self.smoothing),
+            self.max_iter,
+            self.tol,
+            self.n_init,
         )
 
     def limits(self, schema: Schema) -> list[tuple[float, float]]:
@@ -142,13 +155,13 @@ class Settings:
         return int(bins + 1e-9)
 
 
-def check_memory(recipe: Recipe, grid: Grid) -> None:
+def check_memory(spec: Specification, grid: Grid) -> None:
     """Refuse a factor table or a dense tensor that would be too large."""
     bins = [axis.n_bins for axis in grid.axes]
-    if recipe.ranks is not None:
-        cells = sum(bins) * int(recipe.ranks.max())
+    if spec.ranks is not None:
+        cells = sum(bins) * int(spec.ranks.max())
         _limit("factor table", cells, MAX_TABLE_CELLS, "fewer n_components or n_bins")
-    if recipe.solver == "tensorly":
+    if spec.solver == "tensorly":
         dense = math.prod(bins) if len(bins) <= MAX_AXES else math.inf
         _limit("dense tensor", dense, MAX_DENSE_CELLS, "solver='em' or 'auto', or fewer n_bins")
 

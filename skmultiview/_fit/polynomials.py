@@ -6,9 +6,9 @@ from itertools import combinations_with_replacement
 import numpy as np
 from scipy import linalg
 
+from .._model.shears import fill_terms
 from .._utils.parallel import kernel
 from .._utils.typing import Array
-from .regions import LEAST_WIDTH
 
 _MAX_TERMS = 1024
 _ROWS_PER_TERM = 8
@@ -23,13 +23,13 @@ class Regression:
     They use only the first rows, and share one matrix of the terms' inner products.
     """
 
-    def __init__(self, values: Array, weights: Array) -> None:
+    def __init__(self, values: Array, weights: Array, least_widths: Array) -> None:
+        self._least_widths = least_widths
         few = slice(_ROWS_PER_TERM * _MAX_TERMS)
         (n, d), self.weights = values[few].shape, weights[few] / weights[few].mean()
         degree = max(_affordable_degree(n, d), 1)
         terms = [t for g in range(degree + 1) for t in combinations_with_replacement(range(d), g)]
         index = {term: i for i, term in enumerate(terms)}
-        #: Each term after the constant is an earlier term times a column.
         self.steps = np.array([(index[term[:-1]], term[-1]) for term in terms[1:]], np.uint32)
         self._involves = np.array([[j in term for j in range(d)] for term in terms])
         #: The constant, then the columns themselves, then their products.
@@ -46,7 +46,7 @@ class Regression:
         coefficients[used] = linalg.cho_solve((root, False), self._gram[used, 1 + columns[-1]])
         errors = np.abs(self._basis[:, 1 + columns[-1]] - self._basis @ coefficients)
         spread = np.average(errors, weights=self.weights) / (1 - used.sum() / len(errors))
-        return math.log(spread + LEAST_WIDTH) + _BELL
+        return math.log(spread + self._least_widths[columns[-1]]) + _BELL
 
     def robust_fit(self, columns: list[int]) -> tuple[Array, Array]:
         """Return coefficients that outliers barely sway, and each row's leverage."""
@@ -57,7 +57,9 @@ class Regression:
             root = _root(scaled.T @ scaled)
             coefficients[used] = linalg.cho_solve((root, False), (trust * target) @ basis)
             errors = np.abs(target - basis @ coefficients[used])
-            trust = self.weights / (1 + (errors / (3 * np.median(errors) + LEAST_WIDTH)) ** 2)
+            trust = self.weights / (
+                1 + (errors / (3 * np.median(errors) + self._least_widths[columns[-1]])) ** 2
+            )
         whitened = linalg.solve_triangular(root, scaled.T, "T", overwrite_b=True)
         return coefficients, np.einsum("tr,tr->r", whitened, whitened)
 
@@ -72,14 +74,6 @@ def _affordable_degree(n: int, d: int) -> int:
 def _root(gram: Array) -> Array:
     """Return the Cholesky factor, under a ridge that lets terms be collinear."""
     return linalg.cholesky(gram + np.diag(1e-3 + 1e-10 * gram.diagonal()))
-
-
-@kernel
-def fill_terms(values: Array, r: int, steps: Array, out: Array) -> None:
-    """Write one row's terms."""
-    out[0] = 1
-    for t in range(len(steps)):
-        out[t + 1] = out[steps[t, 0]] * values[r, steps[t, 1]]
 
 
 @kernel
