@@ -6,11 +6,13 @@ import polars as pl
 import pytest
 from helpers import clusters
 from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LinearRegression
 from sklearn.metrics import roc_auc_score
 from sklearn.model_selection import GridSearchCV
 from sklearn.neighbors import KernelDensity
 from sklearn.pipeline import make_pipeline
+from sklearn.utils import get_tags
 from sklearn.utils.estimator_checks import (
     check_dataframe_column_names_consistency,
     parametrize_with_checks,
@@ -149,3 +151,24 @@ def test_imputer_output_containers(mixed):
     numbers = imputer.set_output(transform="polars").fit_transform(X[["x", "count"]].to_numpy())
     assert isinstance(numbers, pl.DataFrame)
     assert numbers.columns == ["x0", "x1"]
+
+
+def test_a_class_without_weight_stays_a_class(rng):
+    X, y = rng.normal(size=(90, 2)), np.arange(90) % 3
+    model = DensityClassifier().fit(X, y, sample_weight=y != 1)
+    assert_array_equal(model.classes_, [0, 1, 2])
+    assert not model.predict_proba(X)[:, 1].any()
+
+
+def test_the_detector_reuses_a_frozen_density(mixed):
+    density = LowRankHistogramDensity(2).fit(mixed[0])
+    before = density.score_samples(mixed[0])
+    detector = DensityOutlierDetector(FrozenEstimator(density)).fit(mixed[0][:200])
+    assert detector.estimator_ is density
+    assert_array_equal(density.score_samples(mixed[0]), before)
+
+
+@pytest.mark.parametrize("estimator", [*JOBS, LowRankHistogramDensity()])
+def test_tags_declare_categories_and_strings(estimator):
+    assert get_tags(estimator).input_tags.categorical
+    assert get_tags(estimator).input_tags.string
