@@ -45,7 +45,7 @@ def _(tensor: BlockTree, counts: Leaves, ranks: Array, rng: np.random.Generator)
     copula_of = {tensor.blocks[copula.features[0]]: copula for copula in tensor.copulas}
     for node, parent in enumerate(tensor.parents):
         features, k = np.flatnonzero(tensor.blocks == node), tensor.ranks[node]
-        halves.append(_halves(counts.factor(features[0]), ranks[features[0]]))
+        halves.append(_halves(counts.factor(features[0]), ranks[features].max()))
         sources, signs, shares = halves[node]
         directions = rng.normal(size=(k, len(features)))
         if len(features) == 1:

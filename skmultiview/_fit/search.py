@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from itertools import cycle, islice
 
 import numpy as np
@@ -26,15 +27,22 @@ class Search:
 
     def start(self, tensors: Sequence[Tensor]) -> Candidate:
         fits = [Fit(tensor, Statistics.none(), self.smoothing) for tensor in tensors]
-        return self._tuned(self.trainer.candidate(self.trainer.train, fits))
+        started = self.trainer.candidate(self.trainer.train, fits)
+        return started if self.trainer.few_rows else self._tuned(started)
 
-    def grow(self, candidate: Candidate, limits: Array, members: int) -> Candidate:
+    def grow(
+        self, candidate: Candidate, limits: Array, members: int, effort: float = 1
+    ) -> Candidate:
         """Split toward ``limits``, at most doubling. New members branch off the old."""
         parents = islice(cycle(candidate.fits), members)
         fits = [doubled(fit, limits, self.rng) for fit in parents]
         if candidate.rank == 1:  # It is best smoothed right into the marginals; its halves are not.
             fits = [fit._replace(smoothing=self.smoothing) for fit in fits]
-        return self._tuned(self.trainer.candidate(self.trainer.train, fits))
+        # In a race, the first few ranks are only on the way.
+        passing = self.trainer.few_rows and 2 * candidate.rank < C.RACE_RANK // 2
+        effort = C.PASSING_EFFORT if passing else effort
+        grown = self.trainer.candidate(partial(self.trainer.train, effort=effort), fits)
+        return grown if passing else self._tuned(grown)
 
     def shrink(self, candidate: Candidate, rank: int, members: int) -> Candidate:
         """Merge CP components toward ``rank``, at most a quarter of them."""
@@ -71,6 +79,7 @@ class Search:
         """
         while self.may_gain(path, limits):
             path.append(self.grow(path[-1], limits, members(min(2 * path[-1].rank, limits.max()))))
+        path = list(path)
         if is_cp(path[-1].tensor) and (rank := self.choose(path).rank) <= C.FEW_STATES // 2:
             candidate = [c for c in path if c.rank <= max(2 * rank, C.FEW_STATES // 4)][-1]
             while candidate.rank >= max(self.choose(path).rank, 2):
@@ -97,7 +106,5 @@ class Search:
         return min(close, key=lambda c: (min(c.rank, C.BUDGET_RANK), -validation.total(c.scores)))
 
     def _tuned(self, candidate: Candidate) -> Candidate:
-        # In a race, the first few ranks are only on the way.
-        passing = self.trainer.few_rows and candidate.rank < C.RACE_RANK // 2
-        wanted = self.tunes and len(candidate.scores) and not passing
+        wanted = self.tunes and len(candidate.scores)
         return tuned(candidate, self.trainer) if wanted else candidate

@@ -59,21 +59,24 @@ class Selector:
 
     def select(self, limits: Limits) -> Selection:
         if self.spec.decomposition != "auto" or not len(self.search.trainer.validation.weights):
-            return self._members(*self._one_kind(limits), limits)
+            return self._members(*self._one_kind(limits)[:2], limits)
         # A low rank may be the true one, and only CP's own search finds its best optimum.
-        cp, solver = self._one_kind(Limits(np.minimum(limits.ranks, C.FEW_STATES), C.FEW_STATES))
-        if chosen := EnsembleSearch(self.search, self.structures, limits.ranks).run(cp):
+        few = Limits(np.minimum(limits.ranks, C.FEW_STATES), C.FEW_STATES // 4)
+        cp, solver, path = self._one_kind(few)
+        if chosen := EnsembleSearch(self.search, self.structures, int(limits.ranks.max())).run(
+            cp, path
+        ):
             shares = np.array([share for _, share in chosen])
             scores = log_mixture(np.log(shares), [candidate.scores for candidate, _ in chosen])
             fits = [fit for candidate, _ in chosen for fit in candidate.fits]
             weights = np.concatenate([[share / len(c.fits)] * len(c.fits) for c, share in chosen])
             return Selection(fits, weights, "blocks", "em", scores)
         if cp.rank >= C.FEW_STATES // 2:  # It may gain from more members, or a higher rank.
-            cp, solver = self._one_kind(limits)
+            cp, solver, _ = self._one_kind(limits)
         return self._members(cp, solver, limits)
 
-    def _one_kind(self, limits: Limits) -> tuple[Candidate, str]:
-        """Return the chosen CP, Tucker or tree candidate, and the name of the solver."""
+    def _one_kind(self, limits: Limits) -> tuple[Candidate, str, list[Candidate]]:
+        """Return the chosen CP, Tucker or tree candidate, the solver's name, and the path."""
         spec, search, d = self.spec, self.search, len(limits.ranks)
 
         def members(rank: int) -> int:
@@ -88,7 +91,7 @@ class Selector:
         starts = self._tensorly_starts(limits.ranks, len(products))
         solver = spec.solver if spec.solver != "auto" else "tensorly+em" if starts else "em"
         if spec.ranks is not None:
-            return search.reach(search.start(starts or products), limits.ranks), solver
+            return search.reach(search.start(starts or products), limits.ranks), solver, []
         # Independence is always a candidate, even where tensorly starts above it.
         path = [search.start(tensors) for tensors in (products, starts) if tensors]
         candidate = search.explore(path, limits.ranks, members)
@@ -96,7 +99,7 @@ class Selector:
         if spec.averages and large and 1 < candidate.rank < C.HIDDEN_RANK:
             # In few dimensions components overlap, and the last ones hide from the held-out rows.
             candidate = search.reach(candidate, np.minimum(limits.ranks, C.HIDDEN_RANK))
-        return candidate, solver
+        return candidate, solver, path
 
     def _product(self, noisy: bool) -> Tensor:
         if self.spec.decomposition == "tucker":
