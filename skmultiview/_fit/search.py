@@ -1,7 +1,7 @@
 """The search: fits double their rank by splitting, and held-out rows choose among them."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import cycle, islice
 
@@ -24,11 +24,13 @@ class Search:
     smoothing: Smoothing
     tunes: bool
     rng: np.random.Generator
+    #: The held-out scores that another member will guarantee, so that no outlier decides a race.
+    floor: Array | float = -np.inf
 
     def start(self, tensors: Sequence[Tensor]) -> Candidate:
         fits = [Fit(tensor, Statistics.none(), self.smoothing) for tensor in tensors]
         started = self.trainer.candidate(self.trainer.train, fits)
-        return started if self.trainer.few_rows else self._tuned(started)
+        return self._tuned(started, wanted=not self.trainer.few_rows)
 
     def grow(
         self, candidate: Candidate, limits: Array, members: int, effort: float = 1
@@ -42,7 +44,7 @@ class Search:
         passing = self.trainer.few_rows and 2 * candidate.rank < C.RACE_RANK // 2
         effort = C.PASSING_EFFORT if passing else effort
         grown = self.trainer.candidate(partial(self.trainer.train, effort=effort), fits)
-        return grown if passing else self._tuned(grown)
+        return self._tuned(grown, wanted=not passing)
 
     def shrink(self, candidate: Candidate, rank: int, members: int) -> Candidate:
         """Merge CP components toward ``rank``, at most a quarter of them."""
@@ -105,6 +107,7 @@ class Search:
         # Large ranks all fill the same budget of members, so among them nothing is saved.
         return min(close, key=lambda c: (min(c.rank, C.BUDGET_RANK), -validation.total(c.scores)))
 
-    def _tuned(self, candidate: Candidate) -> Candidate:
-        wanted = self.tunes and len(candidate.scores)
-        return tuned(candidate, self.trainer) if wanted else candidate
+    def _tuned(self, candidate: Candidate, wanted: bool = True) -> Candidate:
+        if wanted and self.tunes and len(candidate.scores):
+            candidate = tuned(candidate, self.trainer)
+        return replace(candidate, scores=np.logaddexp(candidate.scores, self.floor))

@@ -1,12 +1,12 @@
 """Choosing the members, their ranks and their smoothing on the sample."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
 
 from .._grid import Grid
-from .._model import LEAST_SCORE, Tensor, log_mixture
+from .._model import LEAST_SCORE, Tensor, log_mixture, normalized
 from .._utils.typing import Array
 from . import constants as C
 from .candidates import Candidate
@@ -63,10 +63,14 @@ class Selector:
         # A low rank may be the true one, and only CP's own search finds its best optimum.
         few = Limits(np.minimum(limits.ranks, C.FEW_STATES), C.FEW_STATES // 4)
         cp, solver, path = self._one_kind(few)
-        if chosen := EnsembleSearch(self.search, self.structures, int(limits.ranks.max())).run(
-            cp, path
-        ):
-            shares = np.array([share for _, share in chosen])
+        # A copula can all but rule out a row that breaks a tight relation. So one CP member stays,
+        # with the weight of one row.
+        least = 1 / self.structures.rows.weights.sum()
+        search = replace(self.search, floor=cp.scores + np.log(least))
+        if chosen := EnsembleSearch(search, self.structures, int(limits.ranks.max())).run(cp, path):
+            if all(candidate.tensor.copulas for candidate, _ in chosen):
+                chosen.append((replace(cp, fits=cp.fits[:1]), least))
+            shares = normalized(np.array([share for _, share in chosen]))
             scores = log_mixture(np.log(shares), [candidate.scores for candidate, _ in chosen])
             fits = [fit for candidate, _ in chosen for fit in candidate.fits]
             weights = np.concatenate([[share / len(c.fits)] * len(c.fits) for c, share in chosen])

@@ -31,6 +31,7 @@ class Solution:
 
     grid: Grid
     fits: list[Fit]
+    weights: Array
     unit: float  #: The weight, as it was given, of one observation.
     n_iter: int
     converged: bool
@@ -39,8 +40,7 @@ class Solution:
 
     @property
     def density(self) -> Density:
-        weights = self.selection.weights[: len(self.fits)]
-        return Density(self.grid, Mixture.of([fit.tensor for fit in self.fits], weights))
+        return Density(self.grid, Mixture.of([fit.tensor for fit in self.fits], self.weights))
 
     def held_out_densities(self, values: Array) -> tuple[Array, Array]:
         """Return the held-out rows' log-densities under the model, and under independent columns.
@@ -75,12 +75,12 @@ def solve(
     limits = Limits.of(spec, grid, float(part.weights.sum()))
     selection = Selector(spec, search, Structures(grid, sample)).select(limits)
 
-    em, fits = EM(grid, threads), selection.fits
+    em, fits, weights = EM(grid, threads), selection.fits, selection.weights
     coupled = any(fit.tensor.copulas for fit in fits)
     rows = sample if survey.is_complete else encode_rows(source, grid, unit, coupled)
     if spec.averages and survey.sample.groups is None:
         rare = misfitted_labels(
-            grid, sample, Mixture.of([f.tensor for f in fits], selection.weights)
+            grid, sample, Mixture.of([f.tensor for f in fits], weights)
         )
         fits = [with_states_for(rare, fit, grid) for fit in fits]
     if spec.smoothing == 0:
@@ -95,9 +95,9 @@ def solve(
         fits = em.m_step(fits, [sums])
     else:
         if spec.ranks is None and rows.size >= C.ENLARGING_ROWS * sample.size:
-            fits = _enlarged(fits, Limits.of(spec, grid, rows.size).ranks, rng)
+            fits, weights = _enlarged(fits, weights, Limits.of(spec, grid, rows.size).ranks, rng)
         fits, n_iter, converged = _converge(fits, spec, em, rows, tick)
-    return Solution(grid, fits, unit, n_iter, converged, selection, validation)
+    return Solution(grid, fits, weights, unit, n_iter, converged, selection, validation)
 
 
 def _converge(
@@ -119,9 +119,17 @@ def _converge(
     return fits, spec.max_iter, False
 
 
-def _enlarged(fits: list[Fit], limits: Array, rng: np.random.Generator) -> list[Fit]:
-    """Double the ranks of the heavier half of the members, unless they are plainly finite."""
-    ranks = fits[0].tensor.leaves.ranks
+def _enlarged(
+    fits: list[Fit], weights: Array, limits: Array, rng: np.random.Generator
+) -> tuple[list[Fit], Array]:
+    """Double the ranks of the heavier members, unless they are plainly finite.
+
+    To keep to the budget the others go, but for the cheapest, which may be guarding the tails.
+    """
+    ranks, costs = fits[0].tensor.leaves.ranks, np.array([fit.tensor.cost for fit in fits])
     if ranks.max() < C.FEW_STATES // 2 or (ranks >= limits).all():
-        return fits
-    return [doubled(fit, limits, rng) for fit in fits[: (len(fits) + 1) // 2]]
+        return fits, weights
+    heavy = np.arange(max(np.searchsorted(costs.cumsum(), costs.sum() / 2, "right"), 1))
+    cheap = np.setdiff1d(costs.argmin(), heavy)
+    enlarged = [doubled(fits[i], limits, rng) for i in heavy] + [fits[i] for i in cheap]
+    return enlarged, weights[np.append(heavy, cheap)]
