@@ -56,9 +56,9 @@ def nodes(edges, order=2):
     return (cuts[:-1, None] + half * (1 + x)).ravel(), (half * w).ravel()
 
 
-def total_mass(model):
+def total_mass(model, order=3):
     """Integrate a model of one or two continuous features numerically."""
-    points, weights = zip(*(nodes(edges, 3) for edges in model.bin_edges_), strict=True)
+    points, weights = zip(*(nodes(edges, order) for edges in model.bin_edges_), strict=True)
     mesh = np.column_stack([axis.ravel() for axis in np.meshgrid(*points)])
     return np.exp(model.score_samples(mesh)) @ np.prod(np.meshgrid(*weights), axis=0).ravel()
 

@@ -159,5 +159,16 @@ def test_a_column_that_starts_empty(rng):
     assert model.cdf({"town": "a"}) == pytest.approx(0.5, abs=0.1)
 
 
+def test_ever_new_labels_keep_the_model_bounded(rng, monkeypatch):
+    monkeypatch.setattr("skmultiview._table.column.MAX_LABELS", 300)
+    monkeypatch.setattr("skmultiview._table.labels.MAX_LABELS", 300)
+    model = Density(2)
+    for batch in range(8):
+        labels = np.repeat([f"{batch}-{i}" for i in range(100)], 5)
+        model.partial_fit(pd.DataFrame({"label": labels, "x": rng.normal(size=500)}))
+    assert model.n_bins_[0] == 300
+    assert model.cdf({"label": "0-0"}) == pytest.approx(1 / 800, rel=0.3)
+
+
 def test_a_short_stream_pickles_small(rng):
     assert len(pickle.dumps(Density().partial_fit(rng.normal(size=(10, 30))))) < 200_000

@@ -58,6 +58,19 @@ def test_towns_stay_in_their_states(rng, kind, n_states):
     assert np.mean(state_of[drawn["town"]] != drawn["state"]) < 0.01
 
 
+def test_values_on_no_step_can_recur_by_chance(rng):
+    X = np.log1p(rng.poisson(3, (500, 2)))
+    assert np.isin(Density().fit(X).sample(2000, 0), X).mean() > 0.9
+
+
+def test_a_column_of_row_numbers_makes_no_counts_of_weights_or_copies(rng):
+    X, heavy = np.column_stack([np.arange(300), normals(rng, 300)]), np.arange(300) % 5 == 0
+    copies, numbers = np.where(heavy, 19, 1), np.zeros(5, bool)
+    assert Sample.of(X, 1.0 * copies, None, numbers).observations.max() == 1
+    X = np.repeat(X, copies, axis=0)
+    assert Sample.of(X, np.ones(len(X)), None, numbers).observations.max() == 1
+
+
 def test_a_heavy_label_with_few_rows(rng):
     labels = np.append(rng.integers(1, 200, 2000), [0, 0]).astype(str)
     frame = pd.DataFrame({"label": labels, "x": rng.normal(size=2002)})

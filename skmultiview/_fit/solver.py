@@ -79,9 +79,7 @@ def solve(
     coupled = any(fit.tensor.copulas for fit in fits)
     rows = sample if survey.is_complete else encode_rows(source, grid, unit, coupled)
     if spec.averages and survey.sample.groups is None:
-        rare = misfitted_labels(
-            grid, sample, Mixture.of([f.tensor for f in fits], weights)
-        )
+        rare = misfitted_labels(grid, sample, Mixture.of([f.tensor for f in fits], weights))
         fits = [with_states_for(rare, fit, grid) for fit in fits]
     if spec.smoothing == 0:
         # EM never revives a zero, so no cell may start at one just because the sample missed it.

@@ -124,26 +124,31 @@ def _neighbours(
     """Return whether each row has a neighbour, and the share of possible neighbours that occur.
 
     A neighbour has another label in one column, or is one step away in it. Columns that this one
-    fixes, as a town does its state, may differ too.
+    fixes, as a town does its state, may differ too, though a number fixes no measurements.
     """
     table = np.column_stack([ranks for _, ranks in columns])
-    found, possible = np.zeros(len(keys)), 1e-9
+    is_code = labelled | [(distinct % 1 == 0).all() for distinct, _ in columns]
+    found, occupied, possible = np.zeros(len(keys), bool), 0.0, 1e-9
     for j, (distinct, ranks) in enumerate(columns):
-        if len(distinct) < 2 or not (step := labelled[j] or rounding_step(distinct)):
+        # Labels, and values that recur in many rows, are discrete whatever their spacing.
+        step = rounding_step(distinct) or (np.inf if 2 * len(distinct) <= len(keys) else 0)
+        if len(distinct) < 2 or not (step or labelled[j]):
             continue
         example = np.empty(len(distinct) + 1, int)
         example[ranks] = np.arange(len(ranks))
-        fixed = np.arange(len(columns))
+        fixed = np.flatnonzero(is_code | labelled[j] | (np.arange(len(columns)) == j))
         for rows in (slice(64), slice(None)):  # A few rows rule out most columns.
             fixed = fixed[(table[rows, fixed] == table[np.ix_(example[ranks[rows]], fixed)]).all(0)]
         rest = keys - np.sum([_hash(table[:, i], i) for i in fixed.tolist()], axis=0)
         if labelled[j]:
             inverse, sizes = np.unique(rest, return_inverse=True, return_counts=True)[1:]
-            found, possible = found + sizes[inverse] - 1, possible + len(distinct) - 1
-            continue
-        adjacent = np.append(np.diff(distinct) < 1.5 * step, False)
-        own, above = rest + _hash(ranks, j), (rest + _hash(ranks + 1, j))
-        found += np.isin(above, own) & adjacent[ranks]
-        found += np.isin(own, above[adjacent[ranks]])
-        possible += min(len(distinct) - 1, 2)
-    return found > 0, found.mean() / possible
+            neighbours = sizes[inverse] - 1
+        else:
+            adjacent = np.append(np.diff(distinct) < 1.5 * step, False)[ranks]
+            own, above = rest + _hash(ranks, j), rest + _hash(ranks + 1, j)
+            neighbours = 1 * (np.isin(above, own) & adjacent) + np.isin(own, above[adjacent])
+        found |= neighbours > 0
+        if len(distinct) < len(keys) or len(columns) == 1:  # A key, such as a date, never repeats.
+            occupied += neighbours.mean()
+            possible += min(len(distinct) - 1, np.inf if labelled[j] else 2)
+    return found, occupied / possible
