@@ -11,7 +11,7 @@ ROOT = Path(__file__).resolve().parent
 PYTHON = ROOT / ".venv" / ("Scripts/python.exe" if os.name == "nt" else "bin/python")
 #: Each task's extras, and its arguments to Python.
 TASKS = {
-    "example": ("", ["examples/quick_start.py"]),
+    "example": ("[example]", ["examples/quick_start.py"]),
     "test": ("[test]", ["-m pytest -q -n auto"]),
     "lint": ("[lint]", ["-m ruff check .", "-m ruff format --check .", "-m mypy"]),
     "doc": ("[doc]", ["-m sphinx -W --keep-going -q doc doc/_build"]),

@@ -15,7 +15,8 @@ from sklearn.neighbors import KernelDensity
 from skmultiview import LowRankHistogramDensity, RotatedHistogramDensity, datasets
 
 FITTERS = {
-    "cp": lambda X: LowRankHistogramDensity().fit(X),
+    "default": lambda X: LowRankHistogramDensity().fit(X),
+    "cp": lambda X: LowRankHistogramDensity(decomposition="cp").fit(X),
     "tucker": lambda X: LowRankHistogramDensity(decomposition="tucker").fit(X),
     "tree": lambda X: LowRankHistogramDensity(decomposition="tree").fit(X),
     "rotated": lambda X: RotatedHistogramDensity().fit(X),
@@ -76,7 +77,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", nargs="?")
     parser.add_argument(
-        "--models", nargs="+", choices=FITTERS, default=["cp", "tree", "rotated", "kde", "mixture"]
+        "--models", nargs="+", choices=FITTERS, default=["default", "rotated", "kde", "mixture"]
     )
     parser.add_argument("--tables", nargs="+", help="only the tables of these names")
     options = parser.parse_args()
