@@ -96,8 +96,8 @@ class BaseDensity(DensityMixin, TableEstimator):
 
         Parameters
         ----------
-        X : frame or array-like of shape (n_samples, n_features)
-            The rows to score.
+        X : frame, array-like of shape (n_samples, n_features), dict or list of dicts
+            The rows to score. A feature that a dict lacks counts as missing.
 
         Returns
         -------

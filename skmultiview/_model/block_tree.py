@@ -4,7 +4,7 @@ One block is a CP tensor, and one feature a block is a tree of histograms. Withi
 block's numeric features may be correlated by a copula.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
 from functools import cache, cached_property
 from typing import Any
@@ -21,7 +21,7 @@ from .leaves import Leaves, draw_columns, log_masses, normalized
 from .predictive import Histograms, NormalScores, Predictive
 from .propagation import IMPOSSIBLE, TreeTables, Workspace, propagate
 from .protocol import Posterior, Statistics
-from .rectangles import box_probabilities
+from .rectangles import Region, box_probabilities
 
 _CHUNK = 31
 _NOISE_ROWS = 64 * _CHUNK
@@ -101,31 +101,32 @@ class BlockTree:
     def log_prob(self, rows: Positions) -> Array:
         return self._propagate(rows, _CHUNK)[0]
 
-    def log_mass(self, boxes: Ranges) -> Array:
+    def log_mass(self, boxes: Ranges, region: Region | None = None) -> Array:
         leaves, codes = self.leaves.within(boxes)
         for copula in self.copulas:
-            patterns, which = np.unique(codes[:, copula.features] > 0, axis=0, return_inverse=True)
+            region = region or Region({}, self._by_kind[1], self.state_probabilities)
+            node, held = self.blocks[copula.features[0]], np.isin(copula.features, [*region.cuts])
+            bounded = (codes[:, copula.features] > 0) | held
+            patterns, which = np.unique(bounded, axis=0, return_inverse=True)
             for i, limited in enumerate(patterns):
-                if limited.sum() > (copula.means is None):  # One range is the histogram's own.
-                    rows, features = np.flatnonzero(which == i), copula.features[limited]
-                    states = self._state_probabilities[self.blocks[features[0]]]
+                # One range is the histogram's own.
+                if limited.sum() > (copula.means is None and not held.any()):
+                    rows, law = np.flatnonzero(which == i), copula.marginal(limited)
+                    law = law.marginal(region.order(law.features))
                     masses = box_probabilities(
-                        copula.marginal(limited),
-                        self.leaves,
-                        self._score_tables,
-                        self._by_kind[1],
-                        boxes.take(rows),
-                        states,
+                        law, self.leaves, self.score_tables, region, boxes.take(rows), node
                     )
-                    leaves.table[leaves.offsets[features[0]] + 1 + rows, : len(states)] = masses
-                    codes[rows[:, None], features[1:]] = 0
+                    first = law.features[0]
+                    leaves.table[leaves.offsets[first] + 1 + rows, : self.ranks[node]] = masses
+                    codes[rows[:, None], law.features] = 0
+                    codes[rows, first] = rows + 1
         uncoupled = replace(self, leaves=leaves, copulas=())
         return uncoupled.log_prob(Positions(codes, boxes.low.fractions))
 
     def posterior(self, rows: Positions) -> Posterior:
         noise = np.zeros(rows.codes.shape, np.float32)
         log_prob, work = self._propagate(rows, len(noise), noise, downward=True)
-        score_tables, copula_tables = self._score_tables, self._copula_tables
+        score_tables, copula_tables = self.score_tables, self._copula_tables
 
         def predict(feature: int, chosen: Array | slice) -> Predictive:
             width = padded(self.leaves.ranks[feature])
@@ -154,7 +155,14 @@ class BlockTree:
         return Posterior(log_prob, lambda j: work.beliefs[self.blocks[j], : len(noise)], predict)
 
     def draw(self, given: Positions, n: int, rng: np.random.Generator, spare: Array) -> Positions:
+        return self.draw_positions(*self.draw_latents(given, n, rng), rng, spare)
+
+    def draw_latents(
+        self, given: Positions, n: int, rng: np.random.Generator
+    ) -> tuple[Array, Array]:
+        """Return (n, nodes) states, and (n, features) scores of which the coupled ones are set."""
         states, tables = np.zeros((len(self.ranks) + 1, n), np.int32), self._copula_tables
+        scores = np.empty((len(self.blocks), n)).T
         if given.codes.any():
             noise = rng.standard_normal(given.codes.shape, np.float32)
             work = self._propagate(given, n, noise)[1]
@@ -162,17 +170,25 @@ class BlockTree:
                 steps = self.transition(node)[states[parent]] if node else np.float32(1)
                 states[node] = draw_columns(work.beliefs[node, :, :k] * steps, rng.random(n))
             slots, own = np.arange(len(tables.features)), states[self.blocks[tables.features]].T
-            scores = work.scores[slots, np.arange(n)[:, None], own] + tables.means[slots, own]
+            centered = work.scores[slots, np.arange(n)[:, None], own]
+            scores[:, tables.features] = centered + tables.means[slots, own]
         else:
             for node, parent in enumerate(self.parents):
                 step = self._steps.invert(np.array([node]), states[[parent]].T, rng.random((n, 1)))
                 states[node] = step.codes[:, 0] - 1
-            parts = [c.draw(states[self.blocks[c.features[0]]], rng) for c in self.copulas]
-            scores = np.hstack([np.empty((n, 0)), *parts])
-        states, features = states.T.take(self.blocks, axis=1), np.arange(len(self.blocks))
+            for c in self.copulas:
+                scores[:, c.features] = c.draw(states[self.blocks[c.features[0]]], rng)
+        return states.T, scores
+
+    def draw_positions(
+        self, states: Array, scores: Array, rng: np.random.Generator, spare: Array
+    ) -> Positions:
+        """Complete the draws of `draw_latents`."""
+        states, features = states.take(self.blocks, axis=1), np.arange(len(self.blocks))
         drawn = self.leaves.invert(features, states, rng.random(states.shape), spare)
         if self.copulas:  # A draw that missed the point masses is replaced by the copula's.
-            coupled, levels = tables.features, np.clip(ndtr(scores, dtype=float), 1e-15, 1 - 1e-15)
+            coupled = self._copula_tables.features
+            levels = np.clip(ndtr(scores[:, coupled]), 1e-15, 1 - 1e-15)
             spread = self.is_spread[self.leaves.offsets[coupled] + drawn.codes[:, coupled]]
             for own, new in zip(
                 drawn, self._by_kind[0].invert(coupled, states[:, coupled], levels), strict=True
@@ -191,9 +207,7 @@ class BlockTree:
         for copula in self.copulas:
             known, k = self.is_spread[cells[copula.features]], len(copula.covariances)
             scores = [
-                self._score_tables.scores(leaves, j, given.codes[:, j], given.fractions[:, j])[
-                    0, :k
-                ]
+                self.score_tables.scores(leaves, j, given.codes[:, j], given.fractions[:, j])[0, :k]
                 for j in copula.features[known]
             ]
             rest, log_factors = copula.conditional(known, np.array(scores, float).reshape(-1, k).T)
@@ -225,6 +239,15 @@ class BlockTree:
             tuple(copulas),
             np.concatenate([spread[j] for j in keep]),
         )
+
+    def reweighted(self, likelihoods: Mapping[int, Array]) -> "BlockTree":
+        log_weights = list(self.log_weights)
+        for j, own in likelihoods.items():
+            log_weights[self.blocks[j]] = log_weights[self.blocks[j]] + log_masses(own)
+        return replace(self, log_weights=tuple(log_weights))
+
+    def scaled(self, log_factor: float) -> "BlockTree":
+        return replace(self, log_weights=(self.log_weights[0] + log_factor, *self.log_weights[1:]))
 
     def statistics(self, rows: Positions, weights: Array) -> Statistics:
         shapes = self.leaves.table, self.transitions, self._copula_tables.whitening
@@ -291,7 +314,7 @@ class BlockTree:
             np.empty(width + largest + 1, np.int64),
         )
         log_prob = np.full(len(rows.codes), log_scale)
-        tables = self.leaves.table, self.leaves.offsets, tree, self._score_tables
+        tables = self.leaves.table, self.leaves.offsets, tree, self.score_tables
         propagate(
             *tables, self._copula_tables, *rows, noise, work, log_prob, downward, weights, *sums
         )
@@ -334,7 +357,7 @@ class BlockTree:
         return CopulaTables.of(self.copulas, staggered(padded(self.ranks.max())))
 
     @cached_property
-    def _score_tables(self) -> ScoreTables:
+    def score_tables(self) -> ScoreTables:
         return ScoreTables.of(self.leaves, self._copula_tables.features, self.is_spread)
 
     @cached_property
@@ -348,7 +371,7 @@ class BlockTree:
         return Leaves.stack([step.T for step in self.conditional_transitions()])
 
     @cached_property
-    def _state_probabilities(self) -> list[Array]:
+    def state_probabilities(self) -> list[Array]:
         work = self._propagate(Positions.unknown(len(self.blocks)), 1, downward=True)[1]
         return [own[0, :k] for own, k in zip(work.beliefs, self.ranks, strict=True)]
 

@@ -33,27 +33,28 @@ class Copula:
         return np.linalg.cholesky(self.covariances)
 
     def marginal(self, kept: Array) -> "Copula":
-        """Return the copula of the features that a mask marks."""
-        means = None if self.means is None else self.means[:, kept]
+        """Return the copula of the features that a mask or indices pick."""
+        means = None if self.means is None else self.means[..., kept]
         return Copula(self.features[kept], self.covariances[:, kept][:, :, kept], means)
 
     def conditional(self, known: Array, scores: Array) -> tuple["Copula", Array]:
         """Condition on the (states, known) scores of the features that a mask marks.
 
-        Also return the log of the factor that those scores give each state.
+        Also return the log of the factor that those scores give each state. Scores with a first
+        axis of rows give means and factors with one.
         """
         if not known.any():
-            return self, np.zeros(len(scores))
+            return self, np.zeros(scores.shape[:-1])
         given, rest = self.marginal(known), self.marginal(~known)
         gaps = scores if given.means is None else scores - given.means
-        white = np.linalg.solve(given.cholesky, gaps[:, :, None])
-        loadings = np.linalg.solve(given.cholesky, self.covariances[:, known][:, :, ~known]).mT
-        means = (loadings @ white)[:, :, 0] + (0 if rest.means is None else rest.means)
-        log_factors = (scores**2 - white[:, :, 0] ** 2) / 2 - np.log(
-            given.cholesky.diagonal(0, 1, 2)
-        )
+        whitening = np.linalg.inv(given.cholesky)
+        white = np.einsum("sab,...sb->...sa", whitening, gaps)
+        loadings = (whitening @ self.covariances[:, known][:, :, ~known]).mT
+        means = np.einsum("sab,...sb->...sa", loadings, white)
+        means += 0 if rest.means is None else rest.means
+        log_factors = (scores**2 - white**2) / 2 - np.log(given.cholesky.diagonal(0, 1, 2))
         covariances = rest.covariances - loadings @ loadings.mT
-        return Copula(rest.features, covariances, means), log_factors.sum(axis=1)
+        return Copula(rest.features, covariances, means), log_factors.sum(axis=-1)
 
     def draw(self, states: Array, rng: np.random.Generator) -> Array:
         """Draw a row of normal scores from each of these states."""

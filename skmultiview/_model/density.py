@@ -1,19 +1,26 @@
 """A fitted density over matrices of floats. Each query is written once, for every tensor."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from .._grid import Grid, Positions
+from .._grid import Axis, Grid, Positions
+from .._grid.subsets import split_axis
+from .._table.value_sets import ValueSet
 from .._utils.parallel import blocks, map_rows, seeded_map
 from .._utils.typing import Array
 from .block_tree import BlockTree
-from .leaves import Leaves
+from .leaves import Leaves, normalized
 from .mixture import Mixture
 from .predictive import CellValues, Predictive
+from .truncated import Truncated
+
+IMPOSSIBLE_CONDITION = "The condition has probability zero under the model."
+#: A truncated copula holds thousands of points for each row.
+_TRUNCATED_ROWS = 64
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,10 +67,7 @@ class Density:
         """Return one feature's quantiles, given each row's other values."""
 
         def run(rows: slice) -> Array:
-            block = values[rows].astype(float)
-            block[:, target] = np.nan
-            predictive = self._predictor(block, rows.start)(target, slice(None))
-            return self.grid.decode(predictive.quantiles(levels), target)
+            return self.grid.decode(self._predict(values, rows, target).quantiles(levels), target)
 
         return map_rows(run, len(values), self._rows_in_cache, threads)
 
@@ -101,12 +105,35 @@ class Density:
     def restrict(self, given: Array, keep: Sequence[int]) -> "Density":
         """Return the density of the features in ``keep``, given one row's known values."""
         if self.log_density(given[None])[0] == -np.inf:
-            raise ValueError("The condition has probability zero under the model.")
+            raise ValueError(IMPOSSIBLE_CONDITION)
         mixture = self.mixture.restrict(self.grid.encode(given[None])[0], keep)
         if len(keep) == 1 and not any(member.copulas for member in mixture.members):
             masses = mixture.predictor(Positions.unknown(1))[1](0, slice(None)).masses()
             mixture = Mixture.of([BlockTree.cp(np.ones(1), Leaves.stack([masses.T]))])
         return Density(self.grid.select(keep), mixture)
+
+    def truncate(self, sets: Mapping[int, ValueSet]) -> "Density":
+        """Return the density given that some features lie in sets. Their ends become edges."""
+        if not sets:
+            return self
+        axes, mixture, log_mass = self._split(sets)
+        if log_mass == -np.inf:
+            raise ValueError(IMPOSSIBLE_CONDITION)
+        return Density(Grid(axes), mixture)
+
+    def mass(self, sets: Mapping[int, ValueSet]) -> float:
+        """Return the probability that some features lie in sets."""
+        return min(float(np.exp(self._split(sets)[2])), 1.0) if sets else 1.0
+
+    def label_probabilities(self, values: Array, target: int, threads: int = 1) -> Array:
+        """Return the probabilities of one feature's known labels, given each row's other values."""
+        widths = np.diff(self.grid.axes[target].edges).astype(int)
+
+        def run(rows: slice) -> Array:
+            masses = self._predict(values, rows, target).masses()[:, 1:-1]
+            return (normalized(masses.astype(float), axis=1) / widths).repeat(widths, axis=1)
+
+        return map_rows(run, len(values), self._rows_in_cache, threads)
 
     @cached_property
     def block_size(self) -> int:
@@ -117,12 +144,27 @@ class Density:
     @cached_property
     def _rows_in_cache(self) -> int:
         """Rows few enough for a query that holds a value for each of their features and states."""
+        if any(isinstance(member, Truncated) for member in self.mixture.members):
+            return _TRUNCATED_ROWS
         states = sum(member.leaves.table.shape[1] for member in self.mixture.members)
         return int(np.clip(2**21 // (self.n_features * states), 16, 4096))
 
     @cached_property
     def _cell_values(self) -> list[CellValues]:
         return [CellValues.of(self.grid, j) for j in range(self.n_features)]
+
+    def _split(self, sets: Mapping[int, ValueSet]) -> tuple[list[Axis], Mixture, float]:
+        axes, subsets = list(self.grid.axes), {}
+        for j, values in sets.items():
+            axes[j], subsets[j] = split_axis(axes[j], values)
+            if axes[j].has_labels and not subsets[j].allowed[1:-1].any():
+                subsets[j].allowed[:] = False  # A new label alone could not be drawn.
+        return axes, *self.mixture.truncate(subsets)
+
+    def _predict(self, values: Array, rows: slice, target: int) -> Predictive:
+        block = values[rows].astype(float)
+        block[:, target] = np.nan
+        return self._predictor(block, rows.start)(target, slice(None))
 
     def _predictor(self, block: Array, first_row: int) -> Callable[[int, Any], Predictive]:
         rows, within_cells = self.grid.encode(block)

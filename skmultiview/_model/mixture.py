@@ -1,17 +1,19 @@
 """A weighted mean of tensors on one grid."""
 
 import operator
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import reduce
 
 import numpy as np
 
 from .._grid import CODE, Positions, Ranges
+from .._grid.subsets import Subset
 from .._utils.typing import Array
 from .leaves import draw_columns, log_masses, normalized
 from .predictive import Predictive
 from .protocol import Tensor
+from .truncation import truncate
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,6 +76,13 @@ class Mixture:
         possible = np.flatnonzero(joint > -np.inf)
         members = tuple(self.members[i].restrict(given, keep) for i in possible)
         return Mixture(joint[possible] - np.logaddexp.reduce(joint), members)
+
+    def truncate(self, subsets: Mapping[int, Subset]) -> tuple["Mixture", float]:
+        """Condition on sets, and return the log of their mass. If it is -inf, no member is left."""
+        members, masses = zip(*(truncate(member, subsets) for member in self.members), strict=True)
+        joint = self.log_weights + masses
+        possible, total = np.flatnonzero(joint > -np.inf), np.logaddexp.reduce(joint)
+        return Mixture(joint[possible] - total, tuple(members[i] for i in possible)), total
 
     def _shares(self, log_probs: Sequence[Array]) -> Array:
         """Return P(member | row)."""

@@ -14,19 +14,41 @@ from .copula import ScoreTables, normal_score
 from .leaves import Leaves
 
 #: States below this probability are left out of a CDF or a mean.
-_NEGLIGIBLE = 1e-7
+NEGLIGIBLE = 1e-7
 _MAX_REFINEMENTS = 24
 #: A mean under a copula resolves the feature into about this many steps.
 _STEPS = 512
 
 
 @dataclass(frozen=True, eq=False)
-class Histograms:
-    """A weighted sum of the states' histograms."""
+class Part:
+    """Some of the mass of one feature, from the states of one tensor."""
 
     leaves: Leaves
     feature: int
     weights: Array  #: Shape (rows, padded states).
+
+    def add_cdf(self, at: Positions, out: Array) -> None:
+        raise NotImplementedError
+
+    def mean(self, values: "CellValues") -> Array:
+        raise NotImplementedError
+
+    def below(self, cuts: Positions) -> Array:
+        """Return each row's mass below the same positions."""
+        below = np.zeros((len(self.weights), len(cuts.codes)))
+        self.add_cdf(Positions(*(np.tile(own, (len(below), 1)) for own in cuts)), below)
+        return below
+
+    def masses(self) -> Array:
+        cells = np.arange(1, len(self.leaves.factor(self.feature)) + 1, dtype=CODE)
+        below = self.below(Positions(cells, np.ones(len(cells))))
+        return np.maximum(np.diff(below, axis=1, prepend=0), 0)
+
+
+@dataclass(frozen=True, eq=False)
+class Histograms(Part):
+    """A weighted sum of the states' histograms."""
 
     def masses(self) -> Array:
         factor = self.leaves.factor(self.feature)
@@ -42,21 +64,12 @@ class Histograms:
 
 
 @dataclass(frozen=True, eq=False)
-class NormalScores:
+class NormalScores(Part):
     """A weighted sum of normal laws, each of the feature's normal score in one state."""
 
-    leaves: Leaves
-    feature: int
-    weights: Array
     tables: ScoreTables
     means: Array
     inverse_deviations: Array
-
-    def masses(self) -> Array:
-        cells = np.arange(1, len(self.leaves.factor(self.feature)) + 1, dtype=CODE)
-        below = np.zeros((len(self.weights), len(cells)))
-        self.add_cdf(Positions(np.tile(cells, (len(below), 1)), np.ones(below.shape)), below)
-        return np.maximum(np.diff(below, axis=1, prepend=0), 0)
 
     def add_cdf(self, at: Positions, out: Array) -> None:
         own = slice(*self.leaves.offsets[self.feature : self.feature + 2])
@@ -87,11 +100,7 @@ class CellValues:
 
     @classmethod
     def of(cls, grid: Grid, feature: int) -> "CellValues":
-        n_bins = grid.axes[feature].n_bins
-        bins, parts = np.arange(2.0, n_bins + 2), max(_STEPS // n_bins, 2)
-        tail = 2.0 ** np.arange(-24, 0, 0.5)  # A tail's values grow ever faster toward its end.
-        within = np.add.outer(bins, np.arange(parts) / parts).ravel()
-        knots = np.concatenate([[1], 1 + tail, within, n_bins + 3 - np.r_[1, tail[::-1], 0]])
+        knots = fine_knots(grid.axes[feature].n_bins)
         middles = (knots[1:] + knots[:-1])[:, None] / 2
         cells = middles.astype(CODE)
         values = grid.decode(Positions(cells, middles % 1), feature, exact=True)[:, 0]
@@ -108,7 +117,7 @@ class CellValues:
 class Predictive:
     """A sum of parts whose weights add up to 1 in each row."""
 
-    parts: tuple[Histograms | NormalScores, ...]
+    parts: tuple[Part, ...]
 
     def __add__(self, other: "Predictive") -> "Predictive":
         return Predictive(self.parts + other.parts)
@@ -161,6 +170,14 @@ class Predictive:
         return Positions(high, fractions)
 
 
+def fine_knots(n_bins: int) -> Array:
+    """Return places, as a code plus a fraction, that cut every cell into several parts."""
+    bins, parts = np.arange(2.0, n_bins + 2), max(_STEPS // n_bins, 2)
+    tail = 2.0 ** np.arange(-24, 0, 0.5)  # A tail's values grow ever faster toward its end.
+    within = np.add.outer(bins, np.arange(parts) / parts).ravel()
+    return np.concatenate([[1], 1 + tail, within, n_bins + 3 - np.r_[1, tail[::-1], 0]])
+
+
 @kernel
 def _add_histogram_cdf(
     cumulative: Array, weights: Array, codes: Array, fractions: Array, out: Array
@@ -190,7 +207,7 @@ def _add_normal_cdf(
 ) -> None:
     for r in range(len(codes)):
         for s in range(0, weights.shape[1], LANES):
-            if not simd.any_less(_NEGLIGIBLE, load(weights, (r, s))):
+            if not simd.any_less(NEGLIGIBLE, load(weights, (r, s))):
                 continue
             for i in range(codes.shape[1]):
                 cell = codes[r, i]
@@ -208,7 +225,7 @@ def _normal_means(
 ) -> None:
     for s in range(weights.shape[1]):
         for r in range(len(weights)):
-            if weights[r, s] > _NEGLIGIBLE:
+            if weights[r, s] > NEGLIGIBLE:
                 total = simd.splat(0)
                 for i in range(0, len(steps), LANES):
                     step = load(steps, (i,))

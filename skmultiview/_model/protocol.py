@@ -1,7 +1,7 @@
 """What a member of the mixture provides to the queries and to EM."""
 
 import operator
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, Protocol, Self
 
@@ -84,6 +84,12 @@ class Tensor(Protocol):
 
     def restrict(self, given: Positions, keep: Sequence[int]) -> Self:
         """Return the distribution of the features in ``keep``, given one row."""
+
+    def reweighted(self, likelihoods: Mapping[int, Array]) -> Self:
+        """Multiply the core by a likelihood for each state of some features."""
+
+    def scaled(self, log_factor: float) -> Self:
+        """Multiply the core by a constant."""
 
     def statistics(self, rows: Positions, weights: Array) -> Statistics:
         """Sum the expected counts over the rows: EM's E-step."""

@@ -1,7 +1,7 @@
 """The Tucker tensor: each feature has its own hidden state, and a dense core joins them."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import ClassVar, NamedTuple
 
@@ -74,6 +74,15 @@ class Tucker:
         joint = normalized(left.T * core * right).reshape(self.rank)
         joint = np.moveaxis(joint, keep, range(len(keep)))
         return Tucker(joint.sum(tuple(range(len(keep), joint.ndim))), self.leaves.select(keep))
+
+    def reweighted(self, likelihoods: Mapping[int, Array]) -> "Tucker":
+        core = self.core
+        for j, own in likelihoods.items():
+            core = core * own.reshape(-1, *[1] * (core.ndim - j - 1))
+        return replace(self, core=core)
+
+    def scaled(self, log_factor: float) -> "Tucker":
+        return replace(self, core=self.core * math.exp(log_factor))
 
     def statistics(self, rows: Positions, weights: Array) -> Statistics:
         counts, pairs = np.zeros_like(self.leaves.table), np.zeros(self.core.size)

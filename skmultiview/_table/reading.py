@@ -1,6 +1,6 @@
 """Users' containers, taken apart into NumPy columns."""
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -47,6 +47,11 @@ def is_frame(X: Table) -> bool:
     return not isinstance(X, np.ndarray) and (_plain_frame(X) is not None or is_into_dataframe(X))
 
 
+def is_records(X: Table) -> bool:
+    """Say whether X is a list of dicts, one a row."""
+    return isinstance(X, list | tuple) and bool(X) and isinstance(X[0], Mapping)
+
+
 def read(X: Table) -> RawTable:
     if is_dask(X):
         raise TypeError("This method takes rows in memory. Call compute() on the Dask collection.")
@@ -63,6 +68,10 @@ def split_frame(X: Table) -> tuple[str, list[Hashable], list[Any]]:
     frame = nw.from_native(X, eager_only=True)
     backend = "pandas" if frame.implementation.is_pandas_like() else frame.implementation.value
     return backend, list(frame.columns), [series.to_native() for series in frame.iter_columns()]
+
+
+def column_names(X: Table) -> list[Hashable]:
+    return list((X if _plain_frame(X) else nw.from_native(X, eager_only=True)).columns)
 
 
 def take_rows(X: Table, rows: Array) -> Table:

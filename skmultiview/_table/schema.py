@@ -1,9 +1,10 @@
 """A table's columns: learned once, then used to read every later table the same way."""
 
 import warnings
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Collection, Hashable, Mapping, Sequence, Set
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import chain
 from numbers import Integral
 from typing import Any
 
@@ -14,7 +15,7 @@ from .._utils.checks import check_weights
 from .._utils.typing import Array, Table
 from .cells import Dtype, RawColumn, known_rows, objects
 from .column import Column
-from .reading import as_array, is_frame, numeric_view, read, split_frame
+from .reading import as_array, column_names, is_frame, is_records, numeric_view, read
 from .text import is_unsplit
 
 
@@ -124,16 +125,47 @@ class Schema:
             raise ValueError(f"Name one or more features, each once. Got {features!r}.")
         return found
 
-    def matrix(self, X: Table, optional: int | None = None) -> Array:
+    def distinct(self, features: Collection[Hashable]) -> list[int]:
+        """Find any number of features, none of which may be given twice."""
+        found = [self.position(feature) for feature in features]
+        if len(set(found)) < len(found):
+            raise ValueError(f"A feature is given twice among {list(features)}.")
+        return found
+
+    def matrix(self, X: Table) -> Array:
         """Return the table as numbers. An array of plain numbers is not copied.
 
-        A frame may lack the ``optional`` feature, which then counts as missing.
+        A dict or a list of dicts may lack features, which then count as missing.
         """
-        if optional is not None and is_frame(X) and X.shape[1] == len(self.columns) - 1 > 0:
-            others = self.select([j for j in range(len(self.columns)) if j != optional])
-            return np.insert(others.matrix(X).astype(float), optional, np.nan, axis=1)
+        if isinstance(X, Mapping) or is_records(X):
+            return self._named_values(X)
         self._warn_of_names(X)
         return self._numbers(X)
+
+    def partial(self, X: Table, target: int | None = None) -> Array:
+        """Like `matrix`, but a frame too may have only some features, in any order.
+
+        A single dict or series is a question, so a label that was never seen is refused there.
+        A frame that is read by position may lack the target.
+        """
+        if isinstance(X, Mapping) or _is_named_series(X):
+            return self._named_values(dict(X), refuse_unseen=True)
+        if (features := self.features_of(X, target)) is None:
+            return self.matrix(X)
+        return self._some_numbers(X, features)
+
+    def features_of(self, X: Table, target: int | None = None) -> list[int] | None:
+        """Return the feature in each column of a frame, unless it has them all, in order."""
+        if not is_frame(X) or (names := column_names(X)) == self.names:
+            return None
+        if self.backend is None:
+            if len(names) == len(self.names) - 1 and target is not None and _all_text(names):
+                return [j for j in range(len(self.names)) if j != target]
+            if len(names) >= len(self.names) or not set(names) <= set(self.names):
+                return None
+        elif not set(names) <= set(self.names):
+            raise ValueError(_describe_mismatch([n for n in self.names if n in names], names))
+        return self.distinct(names)
 
     def blockwise(self, X: Table) -> Any:
         """Like `matrix`, but an array, which may be a mapped file, is converted slice by slice."""
@@ -143,7 +175,7 @@ class Schema:
         return _Slices(self, X)
 
     def rows(self, X: Table | Mapping[Hashable, Any]) -> Array:
-        """Read a query: a table, one row of it, or a mapping of some features to values.
+        """Read a query: a table, one row of it, or some features of either, by name.
 
         A label that was never seen is refused, since it is most likely misspelt.
         """
@@ -155,13 +187,10 @@ class Schema:
                         f"Column {column.name!r} is an identifier, which the model knows nothing "
                         "of. Leave it out of the query."
                     )
-            return self._named_values(X)
-        if (
-            not isinstance(X, np.ndarray)
-            and is_pandas_series(X)
-            and not all(isinstance(name, Integral) for name in X.index)
-        ):
-            return self._named_values(X.to_dict())
+        if isinstance(X, Mapping) or is_records(X) or _is_named_series(X):
+            return self._named_values(X if is_records(X) else dict(X), refuse_unseen=True)
+        if (features := self.features_of(X)) is not None:
+            return self._some_numbers(X, features, refuse_unseen=True)
         if not is_frame(X) and np.ndim(X) == 1:
             X = X[None] if isinstance(X, np.ndarray) else [list(X)]
         else:
@@ -197,14 +226,28 @@ class Schema:
             values[:, j] = column.encode(raw, refuse_unseen=refuse_unseen)
         return values
 
-    def _named_values(self, X: Mapping[Hashable, Any]) -> Array:
-        given = {self.position(feature): _cells(cells) for feature, cells in X.items()}
-        if len(given) < len(X):
-            raise ValueError(f"A feature is given twice among {list(X)}.")
-        values = np.full((max(map(len, given.values()), default=1), len(self.columns)), np.nan)
-        for j, cells in given.items():
+    def _some_numbers(self, X: Table, features: list[int], *, refuse_unseen: bool = False) -> Array:
+        values = np.full((len(X), len(self.columns)), np.nan)
+        for j, raw in zip(features, read(X).columns, strict=True):
+            values[:, j] = self.columns[j].encode(raw, refuse_unseen=refuse_unseen)
+        return values
+
+    def _named_values(self, X: Any, *, refuse_unseen: bool = False) -> Array:
+        """Read a list of dicts, or a dict of cells and of equally long lists of cells."""
+        if isinstance(X, Mapping):
+            given = {feature: _cells(cells) for feature, cells in X.items()}
+            lengths = {len(cells) for cells in given.values()} - {1} or {1}
+        elif all(isinstance(record, Mapping) for record in X):
+            features, lengths = dict.fromkeys(chain.from_iterable(X)), {len(X)}
+            given = {name: objects([record.get(name) for record in X]) for name in features}
+        else:
+            raise ValueError("X mixes dicts with other rows. Make every row a dict.")
+        if len(lengths) > 1:
+            raise ValueError(f"The lists in the dict differ in length: {sorted(lengths)}.")
+        values = np.full((lengths.pop(), len(self.columns)), np.nan)
+        for j, cells in zip(self.distinct(given), given.values(), strict=True):
             raw = RawColumn(cells, Dtype(cells.dtype))
-            values[:, j] = self.columns[j].encode(raw, refuse_unseen=True)
+            values[:, j] = self.columns[j].encode(raw, refuse_unseen=refuse_unseen)
         return values
 
     @cached_property
@@ -215,7 +258,7 @@ class Schema:
         """Word it as scikit-learn does, for callers that filter on its message."""
         if self._has_names and not is_frame(X):
             message = "X does not have valid feature names, but {} was fitted with feature names"
-        elif self.backend is None and is_frame(X) and _all_text(split_frame(X)[1]):
+        elif self.backend is None and is_frame(X) and _all_text(column_names(X)):
             message = "X has feature names, but {} was fitted without feature names"
         else:
             return
@@ -247,9 +290,17 @@ def _all_text(names: list[Hashable]) -> bool:
     return all(isinstance(name, str) for name in names)
 
 
+def _is_named_series(X: Table) -> bool:
+    if isinstance(X, np.ndarray) or not is_pandas_series(X):
+        return False
+    return not all(isinstance(name, Integral) for name in X.index)
+
+
 def _cells(value: Any) -> Array:
     if isinstance(value, np.ndarray | np.datetime64 | np.timedelta64):
         return np.atleast_1d(value)
+    if isinstance(value, slice | Set):
+        raise ValueError(f"Got {value!r} as a cell. Only an event takes sets and slices.")
     return objects(list(value) if np.ndim(value) else [value])
 
 

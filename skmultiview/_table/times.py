@@ -2,6 +2,7 @@
 
 import datetime as dt
 import math
+import re
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 from zoneinfo import ZoneInfo
@@ -19,6 +20,8 @@ _WEEK = 7 * _DAY
 _DATE_LIMITS = (-719_161, 2_932_895)
 _NANOSECOND_LIMITS = (-106_750, 106_750)
 _DURATION_LIMITS = (-106_000_000, 106_000_000)
+_UNITS = {"w": "weeks", "d": "days", "h": "hours", "min": "minutes", "s": "seconds"}
+_AMOUNT = r"(\d+(?:\.\d*)?)\s*(w(?:eeks?)?|d(?:ays?)?|h(?:ours?)?|min(?:utes?)?|s(?:econds?)?)\s*"
 
 
 class Lattice(NamedTuple):
@@ -142,6 +145,26 @@ def from_objects(cells: Array, storage: np.dtype[Any]) -> Array:
     pairs = list(zip(cells, offsets, strict=True))
     naive = [cell if offset is None else cell.replace(tzinfo=None) for cell, offset in pairs]
     return np.array(naive, storage) - np.array([o or dt.timedelta() for o in offsets], "m8[us]")
+
+
+def parse_time(text: str, kind: str, zone: dt.tzinfo | None) -> Any:
+    """Read an ISO date, which is in the column's zone unless it names one, or else a duration."""
+    text = text.strip()
+    if kind == "durations" and re.fullmatch(f"-?(?:{_AMOUNT})+", text, re.IGNORECASE):
+        amounts = re.findall(_AMOUNT, text.lower())
+        parts = [
+            dt.timedelta(**{_UNITS[u[:3] if u[0] == "m" else u[0]]: float(n)}) for n, u in amounts
+        ]
+        return sum(parts, dt.timedelta()) * (-1 if text[0] == "-" else 1)
+    try:
+        if kind == "durations":
+            return dt.time.fromisoformat(text)
+        is_period = re.fullmatch(r"\d{4}(-\d\d)?", text)
+        date = dt.datetime.fromisoformat(f"{text}-01-01"[:10] if is_period else text)
+    except ValueError:
+        forms = "'2h 30min' or '14:30'" if kind == "durations" else "'2024-03-31 14:30'"
+        raise ValueError(f"{text!r} is not in the form of {kind}, such as {forms}.") from None
+    return date if date.tzinfo else date.replace(tzinfo=zone)
 
 
 def parse_zone(name: str | None) -> dt.tzinfo | None:

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from importlib.util import find_spec
+from typing import Any
 
 import numpy as np
 
@@ -61,6 +62,17 @@ def fill(columns: Sequence[Column], X: Table, missing: Array, values: Array) -> 
         return _fill_frame(columns, X, gaps)
     filled = _fill_array(columns, as_array(X), gaps)
     return X.copy(data=filled) if library_of(X) == "xarray" else filled
+
+
+def fill_records(columns: Sequence[Column], missing: Array, values: Array) -> list[dict[Any, Any]]:
+    """Return, for each row, a dict of the cells that were missing from it."""
+    records: list[dict[Any, Any]] = [{} for _ in values]
+    for column, gaps, numbers in zip(columns, missing.T, values.T, strict=True):
+        if not column.ignored:
+            cells = column.to_objects(np.rint(numbers[gaps]) if column.whole else numbers[gaps])
+            for row, cell in zip(np.flatnonzero(gaps), cells, strict=True):
+                records[row][column.name] = cell
+    return records
 
 
 def _fill_frame(columns: Sequence[Column], X: Table, gaps: dict[int, tuple[Array, Array]]) -> Table:
