@@ -10,11 +10,13 @@ from flights import flights
 from helpers import nodes, of_kind
 from hypothesis import given
 from hypothesis import strategies as st
+from matplotlib.figure import Figure
 from numpy.testing import assert_allclose
 from scipy import stats
 
 from skmultiview import LowRankHistogramDensity as Density
 from skmultiview._table.value_sets import ValueSet
+from skmultiview.plot import MarginalDisplay
 
 EVENTS = [
     "delay > 30",
@@ -126,6 +128,16 @@ def test_a_conditional_integrates_to_one(curve_model):
     marginal = curve_model.conditional({0: slice(0.3, 9), 1: slice(None, 0.8)}).marginal(0)
     points, weights = nodes(marginal.bin_edges_[0], 4)
     assert np.exp(marginal.score_samples(points[:, None])) @ weights == pytest.approx(1, abs=2e-3)
+
+
+def test_a_conditional_has_plots_and_a_factorization(model):
+    conditional = model.conditional("950.5 < distance < 1200").marginal(["distance", "air time"])
+    display = MarginalDisplay.from_estimator(conditional, ax=Figure().subplots())
+    centers = display._scales[0].centers
+    assert (display.density.any(axis=1) == ((centers > 950.5) & (centers < 1200))).all()
+    if conditional.decomposition_ in ("cp", "tucker"):
+        bins = conditional.factorization_.to_tensor().sum(axis=1)
+        assert_allclose(bins, np.diff(conditional.cdf({0: conditional.bin_edges_[0]})), atol=2e-3)
 
 
 def test_strict_and_closed_ends(model):

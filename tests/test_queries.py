@@ -55,7 +55,7 @@ def test_quantiles_invert_the_conditional_cdf(curve_model, x, j):
 
 @given(x=points, j=st.integers(0, 2))
 def test_imputed_mean_and_cdf_match_integration(curve_model, x, j):
-    grid, weights = nodes(curve_model.bin_edges_[j], 8)
+    grid, weights = nodes(curve_model.bin_edges_[j], 32)
     path = np.tile(x, (len(grid), 1))
     path[:, j] = grid
     x[j] = np.nan

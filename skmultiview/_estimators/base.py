@@ -198,6 +198,12 @@ class BaseDensity(DensityMixin, TableEstimator):
 
         return map_rows(run, len(values), self._model.block_size, self._threads())
 
+    def _partial(self, X: Table, target: int | None = None) -> Array:
+        """Read rows that may have only some of the features."""
+        self._check_fitted()
+        self._check_values(values := self._schema.partial(X, target))
+        return values
+
     def _read(self, X: Table, sample_weight: Any, owner: str | None = None) -> LocalSource:
         """Read training rows in memory, for this density or for the estimator that wraps it."""
         marks, owner = getattr(self, "categorical_features", None), owner or type(self).__name__

@@ -9,17 +9,15 @@ from .._model import Density
 from .._model.density import IMPOSSIBLE_CONDITION
 from .._table import fill
 from .._table.events import Event
-from .._table.reading import is_records
+from .._table.reading import is_named_series, is_records
 from .._table.writing import fill_records
 from .._utils.checks import check_levels, check_option, generator_for_rows
 from .._utils.typing import Array, Table
-from .base import BaseDensity
+from .summaries import Summaries
 
 
-class Queries(BaseDensity):
+class Queries(Summaries):
     """Marginals, conditionals, events, boxes, quantiles and imputation."""
-
-    _model: Density
 
     def marginal(self, features: Hashable | Sequence[Hashable]) -> Self:
         """Return the density of some features, with the others integrated out.
@@ -203,7 +201,6 @@ class Queries(BaseDensity):
         frame, ndarray, dict or list of dicts
             A filled copy, in the kind of container that X is. Dicts gain the features they lack.
         """
-        self._check_fitted()
         values = self._partial(X)
         if check_option(method, "method", ("mean", "sample")) == "mean":
             filled = self._model.fill_means(values, self._threads())
@@ -214,8 +211,8 @@ class Queries(BaseDensity):
         if is_records(X):
             new = fill_records(columns, missing, filled)
             return [{**record, **cells} for record, cells in zip(X, new, strict=True)]
-        if isinstance(X, Mapping):
-            if any(map(np.ndim, X.values())):
+        if isinstance(X, Mapping) or is_named_series(X):
+            if any(map(np.ndim, dict(X).values())):
                 raise ValueError("impute takes a dict as one row. For more, pass a list of dicts.")
             return {**X, **fill_records(columns, missing, filled)[0]}
         if (own := self._schema.features_of(X)) is not None:
@@ -224,11 +221,6 @@ class Queries(BaseDensity):
 
     def _derived(self, model: Density, keep: list[int]) -> Self:
         raise NotImplementedError
-
-    def _partial(self, X: Table, target: int | None = None) -> Array:
-        values = self._schema.partial(X, target)
-        self._check_values(values)
-        return values
 
     def _given(self, condition: Event, keep: list[int]) -> Density:
         """Return the density of some features, among them all the held ones, given an event."""

@@ -10,7 +10,7 @@ from functools import cache, cached_property
 from typing import Any
 
 import numpy as np
-from scipy.special import logsumexp, ndtr
+from scipy.special import ndtr
 
 from .._grid import Positions, Ranges
 from .._utils.simd import LANES, aligned, padded, staggered
@@ -22,6 +22,7 @@ from .predictive import Histograms, NormalScores, Predictive
 from .propagation import IMPOSSIBLE, TreeTables, Workspace, propagate
 from .protocol import Posterior, Statistics
 from .rectangles import Region, box_probabilities
+from .restriction import restrict
 
 _CHUNK = 31
 _NOISE_ROWS = 64 * _CHUNK
@@ -197,48 +198,7 @@ class BlockTree:
         return drawn
 
     def restrict(self, given: Positions, keep: Sequence[int]) -> "BlockTree":
-        # Log space keeps states that later evidence could revive.
-        log_weights, leaves = [weights.copy() for weights in self.log_weights], self.leaves
-        cells = leaves.offsets[:-1] + given.codes[0]
-        for j in np.flatnonzero(given.codes[0]):
-            log_weights[self.blocks[j]] += log_masses(leaves.table[cells[j], : leaves.ranks[j]])
-        copulas, renumbered = [], np.full(leaves.n_features, -1)
-        renumbered[keep] = np.arange(len(keep))
-        for copula in self.copulas:
-            known, k = self.is_spread[cells[copula.features]], len(copula.covariances)
-            scores = [
-                self.score_tables.scores(leaves, j, given.codes[:, j], given.fractions[:, j])[0, :k]
-                for j in copula.features[known]
-            ]
-            rest, log_factors = copula.conditional(known, np.array(scores, float).reshape(-1, k).T)
-            log_weights[self.blocks[copula.features[0]]] += log_factors
-            rest = rest.marginal(renumbered[rest.features] >= 0)
-            if len(rest.features) > (rest.means is None):
-                copulas.append(replace(rest, features=renumbered[rest.features]))
-        log_weights[0] -= self.log_prob(given)[0]
-
-        # Sum out the subtrees that keep no feature, and then the chain of empty nodes at the root.
-        needed = np.isin(np.arange(len(self.parents)), self.blocks[keep])
-        for node, parent in reversed(list(enumerate(self.parents))[1:]):
-            needed[parent] |= needed[node]
-            if not needed[node]:
-                steps = log_masses(self.transition(node))
-                log_weights[parent] += logsumexp(steps + log_weights[node], axis=1)
-        nodes = np.flatnonzero(needed)
-        while nodes[0] not in self.blocks[keep] and np.sum(self.parents[nodes] == nodes[0]) == 1:
-            steps = log_masses(self.transition(nodes[1]))
-            log_weights[nodes[1]] += logsumexp(steps.T + log_weights[nodes[0]], axis=1)
-            nodes = nodes[1:]
-        spread = np.split(self.is_spread, leaves.offsets[1:-1])
-        return BlockTree.of(
-            leaves.select(keep),
-            np.searchsorted(nodes, self.blocks[keep]),
-            np.append(-1, np.searchsorted(nodes, self.parents[nodes[1:]])),
-            [log_weights[node] for node in nodes],
-            [self.transition(node) for node in nodes[1:]],
-            tuple(copulas),
-            np.concatenate([spread[j] for j in keep]),
-        )
+        return restrict(self, given, keep)
 
     def reweighted(self, likelihoods: Mapping[int, Array]) -> "BlockTree":
         log_weights = list(self.log_weights)

@@ -4,7 +4,7 @@ Masking a coupled feature's leaves would change its scores. So the tree stays wh
 gets one more likelihood for each state: that of its missing features falling in their sets.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -86,8 +86,8 @@ class Truncated:
             for which, law, held in self._laws(copula, given):
                 draws = which if len(given.codes) == n else np.arange(n)
                 if held:
-                    drawn = self._draw_scores(law, held, own[draws], rng)
-                    scores[draws[:, None], law.features] = drawn
+                    found = self._draw_scores(law, held, own[draws], rng)
+                    scores[draws[:, None], law.features] = found
         hidden = np.zeros(self.leaves.n_features - self.n_features, int)
         spare = np.append(np.broadcast_to(spare, self.n_features), hidden)
         drawn = self.tree.draw_positions(states, scores, rng, spare)
@@ -97,8 +97,6 @@ class Truncated:
         return Positions(*(np.ascontiguousarray(own[:, : self.n_features]) for own in drawn))
 
     def restrict(self, given: Positions, keep: Sequence[int]) -> Any:
-        from .truncation import hold
-
         given = self._widened(given)
         kept = [*keep, *(j for j in self.allowed if j not in keep and not given.codes[0, j])]
         allowed = {i: self.allowed[j] for i, j in enumerate(kept) if j in self.allowed}
@@ -239,7 +237,7 @@ class Truncated:
         atoms, shares = (masses[states] for masses in self._masses_by_kind(feature))
         inside = ((starts <= scores) & (scores <= stops)).any(axis=1)
         on_atom = rng.random(len(states)) * (atoms + shares * inside) < atoms
-        on_atom |= ~self._by_kind[0].factor(feature).any(axis=0)[states]
+        on_atom |= self._by_kind[0].factor(feature).sum(axis=0)[states] == 0
         levels = np.where(on_atom, rng.random(len(states)), below / np.maximum(whole, 1e-300))
         levels, drawn = np.clip(levels, 1e-15, 1 - 1e-15), np.empty((2, len(states)))
         for leaves, rows in zip(self._by_kind, (~on_atom, on_atom), strict=True):
@@ -286,6 +284,34 @@ class Truncated:
         nothing = Positions.unknown(self.leaves.n_features)
         masses = {c.features[0]: self._likelihoods(c, nothing)[0] for c in self._held_copulas}
         return self.tree.reweighted(masses)
+
+
+def hold(tensor: Any, allowed: Mapping[int, Array], n_features: int) -> tuple[Any, float]:
+    """Hold features to cells, keep the first few, and also return the log of the cells' mass.
+
+    The tensor is None if they have none.
+    """
+    coupled = {j for copula in tensor.copulas for j in copula.features.tolist()}
+    factors, masses = tensor.leaves.factors(), {}
+    for j, inside in allowed.items():
+        if not factors[j][inside].any():
+            return None, -np.inf
+        if j not in coupled:
+            masses[j] = factors[j][inside].sum(axis=0, dtype=float)
+            factors[j] = normalized(factors[j] * inside[:, None], axis=0)
+    if masses:
+        tensor = replace(tensor, leaves=Leaves.stack(factors)).reweighted(masses)
+    held = {j: inside for j, inside in allowed.items() if j in coupled}
+    whole = Truncated(tensor, held, len(factors)) if held else tensor
+    log_mass = float(whole.log_prob(nothing := Positions.unknown(len(factors)))[0])
+    if log_mass == -np.inf:
+        return None, log_mass
+    kept = [j for j in range(len(factors)) if j < n_features or j in held]
+    if len(kept) < len(factors):  # What is no longer coupled can be summed out.
+        held = {kept.index(j): inside for j, inside in held.items()}
+        return hold(tensor.restrict(nothing, kept), held, n_features)[0], log_mass
+    tensor = tensor.scaled(-log_mass)
+    return Truncated(tensor, held, n_features) if held else tensor, log_mass
 
 
 def _point_count(copula: Copula) -> int:

@@ -6,11 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from .._grid import Positions
 from .._grid.subsets import Subset
-from .._utils.typing import Array
-from .leaves import Leaves, normalized
-from .truncated import Truncated
+from .leaves import Leaves
+from .truncated import Truncated, hold
 
 
 def truncate(member: Any, subsets: Mapping[int, Subset]) -> tuple[Any, float]:
@@ -28,31 +26,3 @@ def truncate(member: Any, subsets: Mapping[int, Subset]) -> tuple[Any, float]:
             spread[j] = spread[j][np.append(0, subset.sources + 1)]
         changes["is_spread"] = np.concatenate(spread)
     return hold(replace(tensor, leaves=Leaves.stack(factors), **changes), allowed, n_features)
-
-
-def hold(tensor: Any, allowed: Mapping[int, Array], n_features: int) -> tuple[Any, float]:
-    """Hold features to cells, keep the first few, and also return the log of the cells' mass.
-
-    The tensor is None if they have none.
-    """
-    coupled = {j for copula in tensor.copulas for j in copula.features.tolist()}
-    factors, masses = tensor.leaves.factors(), {}
-    for j, inside in allowed.items():
-        if not factors[j][inside].any():
-            return None, -np.inf
-        if j not in coupled:
-            masses[j] = factors[j][inside].sum(axis=0, dtype=float)
-            factors[j] = normalized(factors[j] * inside[:, None], axis=0)
-    if masses:
-        tensor = replace(tensor, leaves=Leaves.stack(factors)).reweighted(masses)
-    held = {j: inside for j, inside in allowed.items() if j in coupled}
-    whole = Truncated(tensor, held, len(factors)) if held else tensor
-    log_mass = float(whole.log_prob(nothing := Positions.unknown(len(factors)))[0])
-    if log_mass == -np.inf:
-        return None, log_mass
-    kept = [j for j in range(len(factors)) if j < n_features or j in held]
-    if len(kept) < len(factors):  # What is no longer coupled can be summed out.
-        held = {kept.index(j): inside for j, inside in held.items()}
-        return hold(tensor.restrict(nothing, kept), held, n_features)[0], log_mass
-    tensor = tensor.scaled(-log_mass)
-    return Truncated(tensor, held, n_features) if held else tensor, log_mass

@@ -30,6 +30,8 @@ _KINDS: list[tuple[Any, Kind]] = [
 _DTYPE_KINDS: dict[str, Kind] = {"b": "booleans", "M": "dates", "m": "durations"}
 _DTYPE_KINDS |= dict.fromkeys("fiu", "numbers")
 _TIME_STORAGE = {"dates": np.dtype("M8[us]"), "durations": np.dtype("m8[us]")}
+#: In a longer column, the share of missing numbers is estimated from this many rows.
+_SAMPLED_ROWS = 2**16
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,12 +51,31 @@ class Column:
     whole: bool = False  #: Whether it holds whole numbers only, in any dtype.
     tally: Tally = NO_LABELS
     time_step: TimeStep | None = None
+    missing: float = 0.0  #: The share of the rows' weight whose cell is missing.
+    n_rows: int = 0
+    log_weight: float = -np.inf  #: The log of the rows' total weight, which could overflow.
 
     @classmethod
     def describe(
         cls, name: Hashable, raw: RawColumn, weights: Array, *, categorical: bool
     ) -> "Column":
         """Describe some rows, whose weights are positive."""
+        column = cls._of_cells(name, raw, weights, categorical=categorical)
+        if not len(weights):
+            return column
+        scaled = weights / weights.max()
+        log_weight = float(np.log(scaled.sum()) + np.log(weights.max()))
+        if column.counts:
+            missing = -np.expm1(np.logaddexp.reduce(column.tally.log_weights) - log_weight)
+        else:
+            missing = _missing_share(raw, scaled)
+        missing = max(0.0, round(float(missing), 10))
+        return replace(column, missing=missing, n_rows=len(weights), log_weight=log_weight)
+
+    @classmethod
+    def _of_cells(
+        cls, name: Hashable, raw: RawColumn, weights: Array, *, categorical: bool
+    ) -> "Column":
         cells, dtype = raw.cells, raw.dtype
         declared = categorical or dtype.categorical
         empty = cls(name, "nothing", dtype, declared)
@@ -78,6 +99,16 @@ class Column:
 
     def merged(self, other: "Column") -> "Column":
         """Describe this column together with more of its rows. Labels keep their indices."""
+        log_weight = float(np.logaddexp(self.log_weight, other.log_weight))
+        share = np.exp(other.log_weight - log_weight) if other.n_rows else 0
+        return replace(
+            self._with_cells_of(other),
+            missing=float(self.missing + share * (other.missing - self.missing)),
+            n_rows=self.n_rows + other.n_rows,
+            log_weight=log_weight,
+        )
+
+    def _with_cells_of(self, other: "Column") -> "Column":
         if "nothing" in (self.kind, other.kind):
             return self if other.kind == "nothing" else replace(other, name=self.name)
         if self.kind != other.kind:
@@ -215,6 +246,12 @@ class Column:
             return objects([c and c.time() for c in (np.datetime64(0, "us") + cells).tolist()])
         return cells.astype(object)
 
+    def to_exact_time(self, days: float) -> Any:
+        """Return a time to the microsecond, whatever the column's step, as for its mean."""
+        dtype = replace(self.dtype, storage=_TIME_STORAGE[self.kind])
+        step = TimeStep.of(np.arange(2).astype(dtype.storage), None)
+        return replace(self, dtype=dtype, time_step=step).to_objects(np.array([days]))[0]
+
     def _known_cells(self, numbers: Array) -> Array:
         if self.time_step:
             if self.dtype.time_of_day:
@@ -298,6 +335,15 @@ def _dtype_of_objects(cells: Array, kind: Kind, dtype: Dtype) -> Dtype:
 
 def _as_times(cells: Array, kind: Kind) -> Array:
     return from_objects(cells, _TIME_STORAGE[kind]) if cells.dtype.kind == "O" else cells
+
+
+def _missing_share(raw: RawColumn, weights: Array) -> float:
+    if len(weights) > _SAMPLED_ROWS:  # A mapped file is not read once more for each column.
+        rows = np.sort(np.random.default_rng(0).integers(len(weights), size=_SAMPLED_ROWS))
+        raw, weights = raw.take(rows), weights[rows]
+    missing = ~known_rows(raw.cells)
+    missing = missing if raw.codes is None else missing[raw.codes]
+    return float(weights[missing].sum() / max(weights.sum(), 1e-300))
 
 
 def _is_whole(cells: Array) -> bool:

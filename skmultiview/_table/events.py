@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from .._utils.typing import Array
 from .cells import is_missing, objects
 from .column import Column
 from .expressions import comparisons, error_at
@@ -32,7 +33,7 @@ class Event:
                 try:
                     j = names[name] if name in names else schema.position(name)
                     event._require(j, operator, constant)
-                except ValueError as error:
+                except (ValueError, OverflowError) as error:
                     raise error_at(condition, position, str(error)) from None
         elif isinstance(condition, Mapping):
             for j, wanted in zip(schema.distinct(condition), condition.values(), strict=True):
@@ -49,11 +50,11 @@ class Event:
         """The sets of the features that are not fixed."""
         return {j: values for j, values in self.sets.items() if j not in self.fixed}
 
-    def row(self) -> Any:
+    def row(self) -> Array:
         """Return the fixed values as a row, in which the others are missing."""
         return np.array([self.fixed.get(j, np.nan) for j in range(len(self.schema.columns))])
 
-    def admits(self, row: Any) -> bool:
+    def admits(self, row: Array) -> bool:
         """Say whether a row's known values are all in their sets."""
         return all(np.isnan(row[j]) or row[j] in values for j, values in self.sets.items())
 
@@ -72,7 +73,7 @@ class Event:
         elif is_missing(wanted):
             self.fixed[j] = np.nan
         else:
-            self._require(j, "==", wanted)
+            self._require(j, "==", wanted[()] if isinstance(wanted, np.ndarray) else wanted)
 
     def _require(self, j: int, operator: str, constant: Any) -> None:
         column = self.schema.columns[j]

@@ -2,11 +2,12 @@
 
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, replace
+from numbers import Integral
 from typing import Any
 
 import narwhals.stable.v2 as nw
 import numpy as np
-from narwhals.dependencies import is_into_dataframe
+from narwhals.dependencies import is_into_dataframe, is_pandas_series
 from scipy import sparse
 
 from .._utils.typing import Array, Table
@@ -45,6 +46,13 @@ def is_dask(X: Table) -> bool:
 
 def is_frame(X: Table) -> bool:
     return not isinstance(X, np.ndarray) and (_plain_frame(X) is not None or is_into_dataframe(X))
+
+
+def is_named_series(X: Table) -> bool:
+    """Say whether X is a pandas series that can stand for a dict."""
+    if isinstance(X, np.ndarray) or not is_pandas_series(X):
+        return False
+    return not all(isinstance(name, Integral) for name in X.index)
 
 
 def is_records(X: Table) -> bool:

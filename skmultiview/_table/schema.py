@@ -9,13 +9,20 @@ from numbers import Integral
 from typing import Any
 
 import numpy as np
-from narwhals.dependencies import is_pandas_series
 
 from .._utils.checks import check_weights
 from .._utils.typing import Array, Table
 from .cells import Dtype, RawColumn, known_rows, objects
 from .column import Column
-from .reading import as_array, column_names, is_frame, is_records, numeric_view, read
+from .reading import (
+    as_array,
+    column_names,
+    is_frame,
+    is_named_series,
+    is_records,
+    numeric_view,
+    read,
+)
 from .text import is_unsplit
 
 
@@ -148,7 +155,7 @@ class Schema:
         A single dict or series is a question, so a label that was never seen is refused there.
         A frame that is read by position may lack the target.
         """
-        if isinstance(X, Mapping) or _is_named_series(X):
+        if isinstance(X, Mapping) or is_named_series(X):
             return self._named_values(dict(X), refuse_unseen=True)
         if (features := self.features_of(X, target)) is None:
             return self.matrix(X)
@@ -187,7 +194,7 @@ class Schema:
                         f"Column {column.name!r} is an identifier, which the model knows nothing "
                         "of. Leave it out of the query."
                     )
-        if isinstance(X, Mapping) or is_records(X) or _is_named_series(X):
+        if isinstance(X, Mapping) or is_records(X) or is_named_series(X):
             return self._named_values(X if is_records(X) else dict(X), refuse_unseen=True)
         if (features := self.features_of(X)) is not None:
             return self._some_numbers(X, features, refuse_unseen=True)
@@ -288,12 +295,6 @@ class _Slices:
 
 def _all_text(names: list[Hashable]) -> bool:
     return all(isinstance(name, str) for name in names)
-
-
-def _is_named_series(X: Table) -> bool:
-    if isinstance(X, np.ndarray) or not is_pandas_series(X):
-        return False
-    return not all(isinstance(name, Integral) for name in X.index)
 
 
 def _cells(value: Any) -> Array:
