@@ -45,7 +45,7 @@ for ax, (name, rows) in zip(axes.flat, feeds.items(), strict=True):
     labels = [key if isinstance(key, str) else " & ".join(key) for key in worst.index]
     ax.barh(labels, worst["distance"], color=np.where(worst["flagged"], "C3", "0.7"))
     ax.plot(worst["limit"], labels, "k|", markersize=14, label="limit")
-    ax.set(title=name, xlim=(0, 0.5))
+    ax.set(title=name, xlim=(0, 1))
 axes[0, 0].legend()
 figure.supxlabel("distance from the model")
 plt.show()
