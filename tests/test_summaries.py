@@ -165,6 +165,19 @@ def test_a_changed_column_is_singled_out(model, fresh, name, change):
     assert all(name in pair for pair in report.pairs.query("flagged").index)
 
 
+def test_a_shuffle_shows_in_weak_dependence(rng):
+    common = rng.random((40_000, 1)) < 0.3
+    X = (
+        rng.random((40_000, 4)) < np.where(common, [0.9, 0.9, 0.9, 0.06], [0.1, 0.1, 0.1, 0.01])
+    ) * 1
+    model, rows = Density(2).fit(X[:20_000]), X[20_000:]
+    assert model.compare(rows).flagged == []
+    rng.shuffle(rows[:, 3])
+    report = model.compare(rows)
+    assert report.flagged == [3]
+    assert (report.pairs["distance"] < report.pairs["limit"]).all()
+
+
 def test_compare_reports_shares_and_takes_some_columns(model, fresh):
     rows = fresh[["delay", "carrier"]].assign(carrier=fresh["carrier"].mask(fresh.index < 600, "?"))
     table = model.compare(rows).columns

@@ -28,7 +28,8 @@ class Comparison:
         ``missing_in_fit`` and of ``new_labels``, and a count of the column's ``flagged_pairs``.
         A column is also flagged if it accounts for several of those.
     pairs : frame
-        A row for each pair of columns. Its distance measures only their dependence.
+        A row for each pair of columns. Its distance measures only their dependence. A pair is also
+        flagged if it is ``weakened``: it has lost over half of the dependence that the model has.
     flagged : list
         The names of the flagged columns.
     """
@@ -56,10 +57,11 @@ def compare(
     unseen = np.where(labelled, [model.grid.axes[j].unseen for j in features], 2 / len(draws))
     usual = np.column_stack([missing, (1 - missing) * unseen])
     own = column_distances(values, draws, labelled, rare, usual, columns[0].n_rows)
-    joint = pair_distances(values, draws, labelled, columns[0].n_rows)
+    joint, lost = pair_distances(values, draws, labelled, columns[0].n_rows)
+    excess = joint.excess + lost
 
     pairs, excesses = np.triu_indices(len(names), 1), np.zeros((len(names),) * 2)
-    excesses[pairs] = excesses[pairs[::-1]] = joint.excess
+    excesses[pairs] = excesses[pairs[::-1]] = excess
     flagged = culprits(own.excess > 0, excesses)
     by_column = own._asdict() | {
         "missing": rare[:, 0],
@@ -77,8 +79,8 @@ def compare(
     return Comparison(
         sorted_table(order, by_column, column=np.arange(len(names))),
         sorted_table(
-            np.argsort(joint.limit - joint.distance),
-            joint._asdict() | {"flagged": joint.excess > 0},
+            np.lexsort((joint.limit - joint.distance, -excess)),
+            joint._asdict() | {"weakened": lost > 0, "flagged": excess > 0},
             first=pairs[0],
             second=pairs[1],
         ),

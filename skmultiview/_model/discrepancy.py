@@ -13,6 +13,8 @@ _COLUMN_CLASSES, _PAIR_CLASSES = 16, 8
 _DEVIATIONS = 4
 #: ... and this much further, since with enough rows every model is detectably wrong.
 _COLUMN_TOLERANCE, _PAIR_TOLERANCE = 0.02, 0.05
+#: A pair is also flagged if it has surely lost this share of its dependence, however weak.
+_LOST_SHARE = 0.5
 _RAKING_PASSES = 30
 
 
@@ -58,10 +60,13 @@ def column_distances(
     return Distances.of(shares(values, rare), expected, variances, rows, _COLUMN_TOLERANCE)
 
 
-def pair_distances(values: Array, draws: Array, labelled: Array, n_fitted: float) -> Distances:
+def pair_distances(
+    values: Array, draws: Array, labelled: Array, n_fitted: float
+) -> tuple[Distances, Array]:
     """Compare each pair's dependence, in the order of ``numpy.triu_indices``.
 
     The model's table is raked to the rows' margins, so that a column's own change stays out.
+    Also return the excess of each pair's loss of dependence, or 0.
     """
     binning = Classes.of(draws, labelled, _PAIR_CLASSES)
     counts, expected = (
@@ -76,8 +81,24 @@ def pair_distances(values: Array, draws: Array, labelled: Array, n_fitted: float
     noise = (1 / len(draws) + 1 / n_fitted) * len(values) + 1
     variances = expected * np.maximum((1 - first) * (1 - second), 0)
     variances *= noise / np.maximum(rows, 1)[:, None, None]
-    seen, expected, variances = np.reshape([seen, expected, variances], (3, -1, _PAIR_CLASSES**2))
-    return Distances.of(seen, expected, variances, rows, _PAIR_TOLERANCE)
+    tables = np.reshape([seen, expected, variances, first * second], (4, -1, _PAIR_CLASSES**2))
+    seen, expected, variances, independent = tables
+    distances = Distances.of(seen, expected, variances, rows, _PAIR_TOLERANCE)
+    return distances, _lost_dependence(seen, expected, variances, independent, n_fitted)
+
+
+def _lost_dependence(
+    seen: Array, expected: Array, variances: Array, independent: Array, n_fitted: float
+) -> Array:
+    """Measure how far each table has moved toward independence, less what is allowed.
+
+    Noise has no such direction, so this sees a change that is far too small for the distance.
+    """
+    direction = (expected - independent) / np.maximum(expected + independent, 1e-300)
+    moved, whole = (np.sum(direction * (expected - own), axis=1) for own in (seen, independent))
+    deviation = np.sqrt(np.sum(direction**2 * variances, axis=1))
+    spurious = np.count_nonzero(independent, axis=1) / n_fitted  # What a fit can learn of noise.
+    return np.maximum(moved - _LOST_SHARE * whole - _DEVIATIONS * deviation - spurious, 0)
 
 
 def culprits(changed: Array, pairs: Array) -> Array:
