@@ -204,6 +204,11 @@ class Schema:
             self._warn_of_names(X)
         return self._numbers(X, refuse_unseen=True)
 
+    def refuse_partial(self, X: Table) -> None:
+        """Hold a frame to the fitted columns and their order, as scikit-learn's own methods do."""
+        if is_frame(X):
+            self._check_columns(len(names := column_names(X)), names)
+
     def has_gaps(self, X: Table) -> bool:
         """Say whether a cell is missing from a column that is not ignored."""
         return bool((np.isnan(self._numbers(X)) & ~self.ignored).any())
