@@ -91,5 +91,6 @@ def compare(
 def _never_drawn(values: Array, draws: Array) -> Array:
     """Mark the values beyond all draws, which the outer classes would hide, as for a constant."""
     low, high = draws.min(axis=0), draws.max(axis=0)
-    rounding = np.finfo(np.float32).eps
-    return (values < low - rounding * np.abs(low)) | (values > high + rounding * np.abs(high))
+    # Draws keep to a lattice, whose values can differ a little from those that it was learned on.
+    slack = np.finfo(np.float32).eps * np.maximum(-low, high) + 1e-3 * (high - low)
+    return (values < low - slack) | (values > high + slack)
