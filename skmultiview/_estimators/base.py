@@ -96,8 +96,8 @@ class BaseDensity(DensityMixin, TableEstimator):
 
         Parameters
         ----------
-        X : frame or array-like of shape (n_samples, n_features)
-            The rows to score.
+        X : frame, array-like of shape (n_samples, n_features), dict or list of dicts
+            The rows to score. A feature that a dict lacks counts as missing.
 
         Returns
         -------
@@ -197,6 +197,12 @@ class BaseDensity(DensityMixin, TableEstimator):
             return self._model.log_density(block)
 
         return map_rows(run, len(values), self._model.block_size, self._threads())
+
+    def _partial(self, X: Table, target: int | None = None) -> Array:
+        """Read rows that may have only some of the features."""
+        self._check_fitted()
+        self._check_values(values := self._schema.partial(X, target))
+        return values
 
     def _read(self, X: Table, sample_weight: Any, owner: str | None = None) -> LocalSource:
         """Read training rows in memory, for this density or for the estimator that wraps it."""
