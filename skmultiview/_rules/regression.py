@@ -39,6 +39,7 @@ def formulas(values: Array, domains: Sequence[Domain]) -> Iterator[Formula]:
                     # A coarse target says little of its operands, and a small difference of
                     # large draws would be mostly their noise.
                     coarseness = domains[target].step / np.nanstd(values[:, target])
+                    coarseness *= 1 + (min(coefficients) < 0)  # Sums read better.
                     rank = formula.loose, len(related), coarseness, np.abs(slopes).max()
                     found.append((rank, formula))
     for _, formula in sorted(found, key=lambda pair: pair[0]):

@@ -76,11 +76,17 @@ class RuleSet:
 
     def enforce(self, values: Array, fixed: Array, rng: np.random.Generator) -> None:
         """Mend the rows in place. Some may stay beyond repair, which `verified` tells."""
+        settled = np.array(fixed, order="F")
         for rule in self.enforced:
-            rule.enforce(values, fixed, rng)
+            rule.enforce(values, settled if rule.determines else fixed, rng)
+            settled[:, rule.target] |= rule.determines
+        # A formula whose target is fixed has changed an operand, which earlier rules may read.
+        if any(rule.determines and fixed[:, rule.target].any() for rule in self.enforced):
+            for rule in self.enforced:
+                rule.enforce(values, fixed, rng)
 
     def verified(self, values: Array, fixed: Array) -> Array:
-        """Return a mask of the rows in which all but the fixed cells are known to keep the rules."""
+        """Return a mask of the rows known to keep the rules, as far as their fixed cells allow."""
         kept = np.ones(len(values), bool)
         for rule in self.rules:
             rows = np.flatnonzero(rule.unverified(values))
