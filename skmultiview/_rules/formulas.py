@@ -75,13 +75,14 @@ class Formula(Rule):
         return np.abs(values[:, self.target] - predicted) > self.tolerance(values, predicted)
 
     def enforce(self, values: Array, fixed: Array, rng: np.random.Generator) -> None:
-        """Compute the target or, where that is fixed, the first operand that is not."""
+        """Compute the target or, where that is fixed, the finest operands that are not."""
         pending = ~np.isnan(values[:, self.target] + self.predict(values))
-        for j in (self.target, *self.operands):
+        for j in (self.target, *sorted(self.operands, key=lambda j: self.domains[j].step)):
             rows = np.flatnonzero(pending & ~fixed[:, j])
             solved = self.domains[j].nearest(self._solved_for(j).predict(values[rows]))
             values[rows, j] = np.where(np.isnan(solved), values[rows, j], solved)
-            if not (pending := pending & fixed[:, j] & self.broken(values)).any():
+            pending &= fixed[:, self.target]
+            if not (pending.any() and (pending := pending & self.broken(values)).any()):
                 break
 
     def _solved_for(self, feature: int) -> "Formula":

@@ -47,7 +47,8 @@ class Domain:
 
     @property
     def name(self) -> str:
-        return str(self.column.name)
+        name = self.column.name  # In a formula, a bare position would pass for a constant.
+        return name if isinstance(name, str) else f"X[{name}]"
 
     @property
     def is_quantity(self) -> bool:
