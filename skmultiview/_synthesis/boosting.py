@@ -49,10 +49,9 @@ class BoostedRatio:
         size, by_row = min(n_real, _ROWS_A_TREE), np.hstack([real, drawn]).T.copy()
         for tree, steps in zip(splits, leaves, strict=True):
             features = rng.permutation(n_features)[:_FEATURES_A_TREE]
-            chosen = (
-                rng.permutation(n_real)[:size],
-                n_real + _systematic(weights, 2 * size, rng.random()),
-            )
+            total = float(np.minimum(weights, 1).sum())
+            kept = _systematic(weights, total, 2 * size, rng.random())
+            chosen = rng.permutation(n_real)[:size], n_real + kept
             _grow(by_row.take(np.concatenate(chosen), axis=0), size, features, labelled, tree)
             reached = _leaves_of(drawn, tree)
             masses = _masses(reached, weights, len(steps))
@@ -75,11 +74,8 @@ def _steps(observed: Array, expected: Array) -> Array:
 
 
 @kernel
-def _systematic(weights: Array, size: int, offset: float) -> Array:
+def _systematic(weights: Array, total: float, size: int, offset: float) -> Array:
     """Choose rows by their probabilities of being kept."""
-    total = 0.0
-    for weight in weights:
-        total += min(weight, 1)
     chosen, count, reached, rate = np.zeros(size, np.intp), 0, offset, size / total
     for i in range(len(weights)):
         reached += min(weights[i], 1) * rate

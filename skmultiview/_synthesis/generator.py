@@ -23,7 +23,7 @@ _REAL_ROWS, _POOL_ROWS, _POOL_CELLS = 50_000, 300_000, 2**23
 #: The proposals on which the weight of copies is set.
 _COPY_ROWS = 100_000
 #: More trees than this fit noise, or take longer than the density did.
-_ROWS_PER_TREE, _MAX_TREES = 15, 700
+_ROWS_PER_TREE, _MAX_TREES = 15, 1000
 #: Rounds in a row that may end without one valid proposal.
 _PATIENCE = 6
 

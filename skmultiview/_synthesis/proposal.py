@@ -50,7 +50,7 @@ class Proposal:
             if j in condition.sets:  # The map may move a narrow range off itself altogether.
                 mapped = np.where(condition.admits(j, mapped), mapped, values[:, j])
             values[:, j] = mapped
-        for j in np.flatnonzero(condition.fixed.any(axis=0)):
+        for j in np.flatnonzero(condition.fixed.any(axis=0)).tolist():
             np.copyto(values[:, j], cells[:, j], where=fixed[:, j])
         self.encoding.rules.enforce(values, fixed, rng)
         valid = self.encoding.rules.verified(values, fixed)
