@@ -123,7 +123,7 @@ class DensitySynthesizer(DensityJob):
         Parameters
         ----------
         n_samples : int, default=1
-            How many rows to draw. If ``given`` has several rows, there is one for each.
+            How many rows to draw. Leave it out if ``given`` has a row for each.
         random_state : int, RandomState or Generator, default=None
             The seed of this call.
         given : str, dict, frame or array-like, default=None

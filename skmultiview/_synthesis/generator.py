@@ -22,7 +22,7 @@ _BLOCK_CELLS = 2**20
 _REAL_ROWS, _POOL_ROWS, _POOL_CELLS = 50_000, 300_000, 2**23
 #: The proposals on which the weight of copies is set.
 _COPY_ROWS = 100_000
-#: More trees than this fit noise, or take longer than the density did.
+#: More trees would fit noise on a small table, and outlast the density's fit on a large one.
 _ROWS_PER_TREE, _MAX_TREES = 15, 1000
 #: Rounds in a row that may end without one valid proposal.
 _PATIENCE = 6
@@ -52,10 +52,8 @@ class Generator:
         real = np.asfortranarray(values[rng.permutation(len(values))[:_REAL_ROWS]])
         features = Features.of(real, encoding.domains[: values.shape[1]])
         size = min(4 * _OVERSAMPLING * len(real), _POOL_ROWS, _POOL_CELLS // density.n_features)
-        parts, free = (
-            blocks(size, _BLOCK_CELLS // density.n_features),
-            Condition.none(density, encoding),
-        )
+        parts = blocks(size, _BLOCK_CELLS // density.n_features)
+        free = Condition.none(density, encoding)
         pool, copies = {}, {}
 
         def propose(rows: slice, rng: np.random.Generator) -> None:
@@ -73,9 +71,8 @@ class Generator:
             features.bins(real), drawn, features.labelled, n_trees, kept_share, rng
         )
         copied = np.concatenate([copies[rows.start] for rows in parts])[:_COPY_ROWS]
-        priorities = ratio.log_ratio(drawn[:, :_COPY_ROWS].copy()) + rng.exponential(
-            size=len(copied)
-        )
+        log_ratios = ratio.log_ratio(drawn[:, :_COPY_ROWS].copy())
+        priorities = log_ratios + rng.exponential(size=len(copied))
         discount = training.log_discount(priorities, copied, int(kept_share * len(copied)))
         return cls(density, proposal, features, ratio, training, discount)
 
