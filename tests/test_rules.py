@@ -82,6 +82,15 @@ def test_two_columns_fix_a_third_despite_a_rare_second_value(rng):
     assert "origin and dest fix distance" in listed(table)
 
 
+def test_a_column_known_for_one_label_is_missing_for_the_others(rng):
+    purpose = rng.choice(["work", "holiday"], 300)
+    employer = pd.Series(rng.choice(list("abc"), 300)).where(purpose == "work")
+    assert listed(pd.DataFrame({"purpose": purpose, "employer": employer})) == {
+        "employer is missing where purpose is 'holiday'",
+        "employer is never missing where purpose is 'work'",
+    }
+
+
 def test_structural_zeros(rng):
     visits = rng.poisson(1, 500)
     table = pd.DataFrame({"visits": visits, "seconds": rng.gamma(visits * 0.5, 2).round(1)})
@@ -108,4 +117,4 @@ def test_rules_are_found_among_many_columns(rng):
     table["x150"] = table.x7 - table.x90
     table["x20"] = rng.integers(12, size=300)
     table["x199"] = table.x20 % 5
-    assert listed(table) == {"x150 = x7 - x90", "x20 fixes x199"}
+    assert listed(table) == {"x7 = x90 + x150", "x20 fixes x199"}

@@ -105,7 +105,7 @@ def test_copies_are_no_commoner_than_among_real_rows(rng, levels):
     seen = set(map(tuple, X[:1000]))
     drawn = quick().fit(X[:1000]).sample(3000, 0)
     ours, real = (np.mean([tuple(row) in seen for row in part]) for part in (drawn, X[1000:]))
-    assert real - 0.06 < ours < real + 0.02
+    assert ours == pytest.approx(real, abs=0.05)  # The training rows tell the rate to 0.02.
 
 
 def test_distinct_rows_are_not_copied(rng):

@@ -98,7 +98,8 @@ def lookups(values: Array, domains: Sequence[Domain]) -> Iterator[Lookup]:
         rule = Lookup.of(tuple(terms[i] for i in (*key, target)), values)
         repeats = (~np.isnan(cells[:, [*key, target]]).any(axis=1)).sum() - len(rule.keys)
         allowed = _EXCEPTIONS * repeats * diversity[target]
-        if repeats >= len(rule.keys) and rule.n_exceptions <= allowed:
+        varies = len(rule.levels[-1]) > 1  # Or the key's being known is all that matters.
+        if varies and repeats >= len(rule.keys) and rule.n_exceptions <= allowed:
             single.update([(key[0], target)] if len(key) == 1 else [])
             yield rule
 

@@ -4,6 +4,7 @@ import numpy as np
 from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.metrics import pairwise_distances_argmin_min, roc_auc_score
 from sklearn.model_selection import StratifiedKFold, cross_val_score
+from threadpoolctl import threadpool_limits
 
 from .._utils.typing import Array
 
@@ -27,7 +28,8 @@ def realism(real: Array, synthetic: Array, labelled: Array) -> float:
     )
     folds = StratifiedKFold(FOLDS, shuffle=True, random_state=0)
     is_real = np.arange(len(X)) < len(real)
-    auc = cross_val_score(trees, X, is_real, cv=folds, scoring="roc_auc", error_score="raise")
+    with threadpool_limits(1, "openmp"):  # On busy cores, its threads spin for each small node.
+        auc = cross_val_score(trees, X, is_real, cv=folds, scoring="roc_auc", error_score="raise")
     return min(float(2 * (1 - auc.mean())), 1.0)
 
 
