@@ -4,7 +4,7 @@ It needs xgboost, which judges realism, and lightgbm, which is trained on each k
 """
 
 import argparse
-import tracemalloc
+import resource
 
 import numpy as np
 import pandas as pd
@@ -110,13 +110,11 @@ def measure(frame, targets):
 
 
 def scale(frame):
-    """Yield the time of ever larger samples, and their peak memory beside their own size."""
+    """Yield the time of ever larger samples, and the process's peak memory beside their size."""
     synthesizer = DensitySynthesizer().fit(frame[:20_000])
     for n_rows in (10_000, 100_000, 1_000_000):
-        tracemalloc.start()
         table, seconds = timed(synthesizer.sample, n_rows, 0)
-        peak = tracemalloc.get_traced_memory()[1]
-        tracemalloc.stop()
+        peak = 1024 * resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
         size = table.memory_usage(deep=True).sum()
         yield {"rows": n_rows, "s": seconds, "peak, MB": peak / 1e6, "table, MB": size / 1e6}
 
