@@ -1,4 +1,4 @@
-"""The outlier detector, the classifier and the imputer beside scikit-learn's own."""
+"""The outlier detector, the classifier, the regressor and the imputer beside scikit-learn's own."""
 
 import argparse
 import warnings
@@ -8,18 +8,24 @@ import pandas as pd
 from common import blobs, continuous_split, read_tables, show, timed
 from sklearn.compose import make_column_selector, make_column_transformer
 from sklearn.discriminant_analysis import QuadraticDiscriminantAnalysis
-from sklearn.ensemble import HistGradientBoostingClassifier, IsolationForest
+from sklearn.ensemble import (
+    HistGradientBoostingClassifier,
+    HistGradientBoostingRegressor,
+    IsolationForest,
+)
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.experimental import enable_iterative_imputer  # noqa: F401
 from sklearn.impute import IterativeImputer, KNNImputer, SimpleImputer
-from sklearn.metrics import log_loss, roc_auc_score
+from sklearn.metrics import log_loss, mean_pinball_loss, roc_auc_score
 from sklearn.model_selection import train_test_split
 from sklearn.naive_bayes import GaussianNB
 from sklearn.neighbors import LocalOutlierFactor
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler, scale
 
-from skmultiview import DensityClassifier, DensityImputer, DensityOutlierDetector
+from skmultiview import DensityClassifier, DensityImputer, DensityOutlierDetector, DensityRegressor
+
+LEVELS = [0.05, 0.25, 0.5, 0.75, 0.95]
 
 
 def outliers(options):
@@ -50,14 +56,23 @@ def outliers(options):
         )
 
 
+def supervised_problems(options):
+    """Yield a name, the features and the target for each of --targets. Dates become numbers."""
+    tables = dict(read_tables(options.folder))
+    for pair in options.targets:
+        name, target = pair.split("=")
+        frame = tables[name].dropna(subset=target).drop_duplicates()
+        frame = frame.astype(dict.fromkeys(frame.select_dtypes("datetime"), "int64"))
+        yield pair, frame.drop(columns=target), frame[target]
+
+
 def classify(options):
     """Compare log-losses. The Gaussian peers get one-hot labels and standardised numbers."""
-    targets, rows = dict(pair.split("=") for pair in options.targets), []
-    for name, frame in read_tables(options.folder):
-        if name not in targets:
-            continue
-        y = frame.pop(targets[name]).astype(str)
-        train, test, y_train, y_test = train_test_split(frame, y, test_size=0.2, random_state=0)
+    rows = []
+    for name, X, y in supervised_problems(options):
+        train, test, y_train, y_test = train_test_split(
+            X, y.astype(str), test_size=0.2, random_state=0
+        )
         encode = make_column_transformer(
             (
                 make_pipeline(SimpleImputer(), StandardScaler()),
@@ -77,6 +92,45 @@ def classify(options):
         }
         rows.append({"table": name, **losses})
     show("Test log-loss", rows)
+
+
+def regress(options):
+    """Compare the pinball loss over five quantiles. Boosting gets a fit for each."""
+    rows = []
+    for name, X, y in supervised_problems(options):
+        train, test, y_train, y_test = train_test_split(X, y, test_size=0.2, random_state=0)
+        boosters = (
+            HistGradientBoostingRegressor(
+                loss="quantile", quantile=q, max_iter=1000, early_stopping=True, random_state=0
+            )
+            for q in LEVELS
+        )
+        quantiles = {
+            "ours": DensityRegressor().fit(train, y_train).predict(test, LEVELS).T,
+            "HistGradientBoosting": [b.fit(train, y_train).predict(test) for b in boosters],
+        }
+        losses = {
+            k: np.mean(
+                [mean_pinball_loss(y_test, p, alpha=q) for p, q in zip(v, LEVELS, strict=True)]
+            )
+            for k, v in quantiles.items()
+        }
+        rows.append({"table": name, **losses})
+    show("Test pinball loss", rows)
+
+
+def intervals(options):
+    """Count the test rows within their 90% intervals, ends included, for each training size."""
+    rows = []
+    for name, X, y in supervised_problems(options):
+        rows.append({"table": name})
+        for n in options.sizes:
+            train, test, y_train, y_test = train_test_split(
+                X, y, train_size=n, test_size=2000, random_state=n
+            )
+            low, high = DensityRegressor().fit(train, y_train).predict(test, [0.05, 0.95]).T
+            rows[-1][n] = y_test.between(low, high).mean()
+    show("Coverage", [*rows, {"table": "mean", **pd.DataFrame(rows).mean(numeric_only=True)}])
 
 
 def with_gaps(X):
@@ -106,12 +160,19 @@ def impute(options):
 
 
 if __name__ == "__main__":
-    jobs = {job.__name__: job for job in (outliers, classify, impute)}
+    jobs = {job.__name__: job for job in (outliers, classify, regress, intervals, impute)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("job", choices=jobs)
     parser.add_argument("folder")
     parser.add_argument(
-        "--targets", nargs="+", default=[], metavar="TABLE=COLUMN", help="for classify"
+        "--targets", nargs="+", default=[], metavar="TABLE=COLUMN", help="the columns to predict"
+    )
+    parser.add_argument(
+        "--sizes",
+        nargs="+",
+        type=int,
+        default=[200, 500, 2000],
+        help="for intervals: training rows",
     )
     parser.add_argument(
         "--rows", type=int, default=10_000, help="for impute: the most rows of a table"

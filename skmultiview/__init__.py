@@ -8,6 +8,7 @@ from ._estimators.classifier import DensityClassifier
 from ._estimators.imputer import DensityImputer
 from ._estimators.low_rank import LowRankHistogramDensity
 from ._estimators.outliers import DensityOutlierDetector
+from ._estimators.regressor import DensityRegressor
 from ._estimators.rotated import RotatedHistogramDensity
 from ._model import TreeFactorization
 
@@ -17,6 +18,7 @@ __all__ = [
     "DensityClassifier",
     "DensityImputer",
     "DensityOutlierDetector",
+    "DensityRegressor",
     "LowRankHistogramDensity",
     "RotatedHistogramDensity",
     "TreeFactorization",

@@ -3,10 +3,12 @@
 import numpy as np
 import pandas as pd
 import polars as pl
+import pyarrow as pa
 import pytest
 from helpers import clusters
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.frozen import FrozenEstimator
+from sklearn.impute import SimpleImputer
 from sklearn.linear_model import LinearRegression
 from sklearn.metrics import roc_auc_score
 from sklearn.model_selection import GridSearchCV
@@ -53,9 +55,9 @@ def test_foreign_densities_are_refused(job):
         job(KernelDensity()).fit([[0.0], [1.0]], [0, 1])
 
 
-def test_classifier_applies_bayes_rule(mixed):
+def test_classifier_applies_bayes_rule_to_a_given_density(mixed):
     X, y = mixed
-    model = DensityClassifier().fit(X, y)
+    model = DensityClassifier(LowRankHistogramDensity(2)).fit(X, y)
     joint = np.exp([e.score_samples(X) for e in model.estimators_]).T * [1 - y.mean(), y.mean()]
     assert_allclose(model.predict_proba(X), joint / joint.sum(axis=1, keepdims=True))
     assert_allclose(model.predict_proba([[None] * 3]), [model.class_prior_])
@@ -153,11 +155,42 @@ def test_imputer_output_containers(mixed):
     assert numbers.columns == ["x0", "x1"]
 
 
+@pytest.mark.parametrize("container", [pd.DataFrame, pl.from_pandas, pa.table])
+def test_imputer_appends_indicators_to_a_frame(mixed, container):
+    X = mixed[0].assign(count=1).set_axis(np.arange(600)[::-1])
+    given = X if container is pd.DataFrame else container(X.reset_index(drop=True))
+    imputer = DensityImputer(LowRankHistogramDensity(2), add_indicator=True)
+    filled = imputer.fit_transform(given)
+    assert type(filled) is type(given)
+    filled = filled if container is pd.DataFrame else filled.to_pandas()
+    names = [*X, "missingindicator_x", "missingindicator_town"]
+    assert list(filled) == list(imputer.get_feature_names_out()) == names
+    assert_array_equal(filled[names[3:]], X[["x", "town"]].isna())
+    assert not filled.isna().any(axis=None)
+
+
+@pytest.mark.parametrize("frozen", [False, True])
+def test_imputer_indicators_match_simple_imputers(rng, frozen):
+    X = rng.normal(size=(60, 3)).astype("f4")
+    density = LowRankHistogramDensity(2)
+    density = FrozenEstimator(density.fit(X)) if frozen else density
+    X[::7, 2] = np.nan
+    later = np.where(rng.random(X.shape) < 0.3, np.nan, X)
+    ours = DensityImputer(density, add_indicator=True).fit(X)
+    theirs = SimpleImputer(add_indicator=True).fit(X)
+    assert ours.transform(later).dtype == np.float32
+    assert_array_equal(ours.transform(later)[:, 3:], theirs.transform(later)[:, 3:])
+    assert_array_equal(ours.get_feature_names_out(), theirs.get_feature_names_out())
+    with pytest.raises(ValueError, match="add_indicator must be True or False"):
+        ours.set_params(add_indicator="no").fit(X)
+
+
 def test_a_class_without_weight_stays_a_class(rng):
     X, y = rng.normal(size=(90, 2)), np.arange(90) % 3
     model = DensityClassifier().fit(X, y, sample_weight=y != 1)
     assert_array_equal(model.classes_, [0, 1, 2])
     assert not model.predict_proba(X)[:, 1].any()
+    assert [own is None for own in model.estimators_] == [False, True, False]
 
 
 def test_the_detector_reuses_a_frozen_density(mixed):

@@ -2,12 +2,13 @@
 
 from typing import Any
 
+import numpy as np
 from sklearn.base import clone
 from sklearn.frozen import FrozenEstimator
 from sklearn.utils import Tags, get_tags
 
 from .._table.sources import LocalSource
-from .._utils.typing import Table
+from .._utils.typing import Array, Table
 from .base import BaseDensity, TableEstimator
 from .low_rank import LowRankHistogramDensity
 
@@ -47,7 +48,7 @@ class DensityJob(TableEstimator):
         return tags
 
     def _default(self) -> Any:
-        raise NotImplementedError
+        return LowRankHistogramDensity()
 
     def _read(self, density: Any, X: Table, sample_weight: Any) -> LocalSource:
         return density._read(X, sample_weight, type(self).__name__)
@@ -62,3 +63,9 @@ class DensityJob(TableEstimator):
             wanted = " or ".join(kind.__name__ for kind in self._accepts)
             raise TypeError(f"estimator must be None or a {wanted}. Got {self.estimator!r}.")
         return density if frozen else clone(density)
+
+
+def incomplete_features(source: LocalSource) -> Array:
+    """Return the features that the model reads, and that some row of positive weight lacks."""
+    gaps = source.map(lambda part: np.isnan(part.weighted().values).any(axis=0))
+    return np.flatnonzero(np.any(gaps, axis=0) & ~source.schema.ignored)

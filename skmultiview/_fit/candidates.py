@@ -63,7 +63,7 @@ class Trainer:
 
         def run(fit: Fit, fold: int) -> tuple[Fit, Array]:
             fit = step(fit, fold)
-            return fit, fit.tensor.log_prob(self.validation.held_out[fold])
+            return fit, self.validation.score(fit.tensor.log_prob, fold)
 
         results, log_probs = zip(*self.map(run, fits), strict=True)
         return Candidate(list(results), self.validation.pool(log_probs))

@@ -38,7 +38,7 @@ class Structures:
         blocks, parents = np.zeros(d, int), np.array([-1])
         if n_blocks > 1:
             noise = 1 if rng is None else rng.lognormal(0, C.INFORMATION_NOISE, (d, d))
-            blocks, parents = _blocks_on_a_tree(self._information * noise, n_blocks)
+            blocks, parents = _blocks_on_a_tree(self.information * noise, n_blocks)
         groups = [
             np.flatnonzero((blocks == b) & self.continuous) for b in range(n_blocks * coupled)
         ]
@@ -50,6 +50,15 @@ class Structures:
         log_weights, transitions = [np.zeros(1)] * n_blocks, [np.ones((1, 1))] * (n_blocks - 1)
         tree = blocks, parents, log_weights, transitions
         return BlockTree.of(self._marginals, *tree, copulas, self.grid.is_spread)
+
+    def by_label(self, coupled: bool) -> BlockTree:
+        """Return one block with a state for each label of the first feature: naive Bayes."""
+        product, shares = self.block_tree(1, coupled, None), self.grid.axes[0].reference[1:-1]
+        k = len(shares)
+        factors = [np.eye(k + 2, k, -1), *(f.repeat(k, 1) for f in self._marginals.factors()[1:])]
+        copulas = tuple(Copula(c.features, c.covariances.repeat(k, 0)) for c in product.copulas)
+        tree = product.blocks, product.parents, [np.log(shares)], []
+        return BlockTree.of(Leaves.stack(factors), *tree, copulas, self.grid.is_spread)
 
     @cached_property
     def continuous(self) -> Array:
@@ -72,7 +81,7 @@ class Structures:
     def _most_dependent(self, features: Array, count: int) -> Array:
         if len(features) <= count:
             return features
-        information = self._information[np.ix_(features, features)]
+        information = self.information[np.ix_(features, features)]
         return np.sort(features[np.argsort(-(information + information.T).sum(axis=0))[:count]])
 
     @cached_property
@@ -80,7 +89,7 @@ class Structures:
         return Leaves.stack([axis.reference[:, None] for axis in self.grid.axes])
 
     @cached_property
-    def _information(self) -> Array:
+    def information(self) -> Array:
         """Each pair's mutual information beyond chance, above the diagonal, on a coarse grid."""
         d = len(self.grid.axes)
         rows = self.rows.take(slice(max(10**9 // d**2, 2000)))

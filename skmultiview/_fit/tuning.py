@@ -1,6 +1,7 @@
 """Choosing a candidate's smoothing by held-out likelihood, without another pass over the rows."""
 
 from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
 
@@ -48,7 +49,9 @@ def _step_features(candidate: Candidate, trainer: Trainer) -> Candidate:
     def score(fit: Fit, fold: int) -> Array:
         counts, grid = fit.statistics.leaf_counts, trainer.grid
         trials = [smoothed_leaves(grid, fit.tensor, counts, moved(step)) for step in steps]
-        return swapped_log_probs(fit.tensor, trials, grid.is_spread, validation.held_out[fold])
+        return validation.score(
+            partial(swapped_log_probs, fit.tensor, trials, grid.is_spread), fold
+        )
 
     scores = validation.pool(trainer.map(score, candidate.fits))
     margins = validation.margin(scores - candidate.scores[:, None, None])

@@ -1,6 +1,6 @@
 """The one validation scheme, and the one rule by which held-out rows decide."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -8,6 +8,7 @@ import numpy as np
 
 from .._grid import Positions, Sample
 from .._model import LEAST_SCORE, log_mixture, normalized
+from .._model.pool import without
 from .._utils.typing import Array
 from . import constants as C
 from .rows import LocalRows
@@ -20,6 +21,7 @@ class Validation:
 
     rows: LocalRows
     shares: Array  #: Shape (folds, rows): how much of each row's weight each fold holds out.
+    target: int | None = None  #: The one feature that is scored, given the rest. None scores all.
 
     @classmethod
     def of(
@@ -69,6 +71,14 @@ class Validation:
     def held_out_rows(self) -> Array:
         """Their numbers in the sample."""
         return np.nonzero(self.shares)[1]
+
+    def score(self, log_prob: Callable[[Positions], Array], fold: int) -> Array:
+        """Return the log-probability of a fold's rows, or of their target given the rest."""
+        rows = self.held_out[fold]
+        if self.target is None:
+            return log_prob(rows)
+        given = log_prob(without(rows, [self.target]))
+        return np.maximum(log_prob(rows), 2 * LEAST_SCORE) - np.maximum(given, LEAST_SCORE)
 
     def pool(self, log_probs: Sequence[Array]) -> Array:
         """Average the probabilities that each fold's members give its held-out rows."""
