@@ -2,8 +2,8 @@
 Prediction intervals
 ====================
 
-The joint density of the diabetes table gives quantiles of any column, given whatever else is
-known.
+One fit gives every quantile of the target, given whichever features a row has. The intervals widen
+as less is known.
 """
 
 import matplotlib.pyplot as plt
@@ -11,22 +11,22 @@ import numpy as np
 from sklearn.datasets import load_diabetes
 from sklearn.model_selection import train_test_split
 
-from skmultiview import LowRankHistogramDensity
+from skmultiview import DensityRegressor
 
-table = load_diabetes(as_frame=True, scaled=False).frame
-train, test = train_test_split(table, random_state=0)
-model = LowRankHistogramDensity(bounds={"target": (0, None)}).fit(train)
+X, y = load_diabetes(return_X_y=True, as_frame=True, scaled=False)
+train, test, y_train, y_test = train_test_split(X, y, random_state=0)
+model = DensityRegressor().fit(train, y_train)
 
-low, high = model.quantiles(test, "target", [0.05, 0.95]).T
-print(f"90% intervals cover {test['target'].between(low, high).mean():.0%} of held-out rows")
-
-bmi = np.linspace(19, 38, 100)
-pair = model.marginal(["bmi", "target"])
-low, median, high = pair.quantiles(np.column_stack([bmi, bmi]), "target", [0.05, 0.5, 0.95]).T
-figure, ax = plt.subplots(figsize=(6, 3.8), layout="constrained")
-ax.fill_between(bmi, low, high, alpha=0.25, label="90% interval, given bmi alone")
-ax.plot(bmi, median, label="median")
-ax.scatter(test["bmi"], test["target"], 10, "0.2", label="held-out rows")
-ax.set(xlabel="bmi", ylabel="disease progression")
-ax.legend(loc="upper left")
+known = {"all features": test, "bmi alone": test[["bmi"]].reindex(columns=X.columns)}
+figure, axes = plt.subplots(1, 2, figsize=(9, 3.8), sharey=True, layout="constrained")
+for ax, (name, rows) in zip(axes, known.items(), strict=True):
+    low, median, high = model.predict(rows, quantiles=[0.05, 0.5, 0.95]).T
+    order, places = median.argsort(), np.arange(len(rows))
+    ax.fill_between(places, low[order], high[order], alpha=0.25, label="90% interval")
+    ax.plot(places, median[order], label="median")
+    ax.scatter(places, y_test.iloc[order], 10, "0.2", label="truth")
+    title = f"Given {name}: {y_test.between(low, high).mean():.0%} covered"
+    ax.set(title=title, xlabel="held-out rows, by predicted median")
+axes[0].set_ylabel("disease progression")
+axes[0].legend(loc="upper left")
 plt.show()

@@ -10,6 +10,7 @@ from sklearn.utils.validation import check_array, check_consistent_length, colum
 from .._fit import Survey, learn_grid
 from .._fit.candidates import is_cp
 from .._fit.supervised import FINAL_PASSES, solve_supervised
+from .._grid import Grid
 from .._model import Density
 from .._model.pool import Pool
 from .._table import Schema
@@ -88,7 +89,8 @@ def fit_pool(
     with joint._progress() as tick:
         survey = Survey.of(table, rng, groups)
         spec = joint._parameters().resolve(table.schema, survey)
-        grid = learn_grid(spec, table.schema, survey, table.threads)
+        target, *others = learn_grid(spec, table.schema, survey, table.threads).axes
+        grid = Grid([replace(target, unseen=0), *others])  # No new class is ever predicted.
         pool = solve_supervised(spec, table, survey, grid, len(indicated), rng, tick)
     features, mixture = pool.experts[0]
     joint = joint_density(density, source.schema, len(features) - len(source.schema.columns) - 1)
