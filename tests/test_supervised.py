@@ -74,6 +74,13 @@ def test_intervals_widen_where_a_feature_is_missing(regressor, rng):
     assert np.mean((low <= y) & (y <= high)) == pytest.approx(0.9, abs=0.04)
 
 
+def test_intervals_are_calibrated_where_the_noise_is_finer_than_the_bins(rng):
+    X = rng.normal(size=(5000, 1))
+    y = rng.normal(X[:, 0], 0.01)
+    low, high = DensityRegressor().fit(X[:2000], y[:2000]).predict(X[2000:], [0.05, 0.95]).T
+    assert np.mean((low <= y[2000:]) & (y[2000:] <= high)) == pytest.approx(0.9, abs=0.035)
+
+
 def test_bad_input_is_refused(regressor, rng):
     X = shops(rng, 20)[0]
     with pytest.raises(ValueError, match="quantiles must be"):

@@ -96,7 +96,7 @@ class ExpertSearch:
         """Fit the designs, and return the best first."""
         trainer = self.search.trainer
         threads = trainer.threads if trainer.validation.n_folds == 1 else 1  # Or else the folds do.
-        tasks = [(design, self.search.rng.integers(2**63)) for design in designs]
+        tasks = [(design, int(self.search.rng.integers(2**63))) for design in designs]
         trials = thread_map(
             lambda task: self._trial(*task, trainer.threads // threads), tasks, threads
         )

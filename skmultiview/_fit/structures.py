@@ -1,6 +1,6 @@
 """Which features share a hidden state, and how the states are joined: the rank-1 starts."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -57,8 +57,8 @@ class Structures:
         k = len(shares)
         factors = [np.eye(k + 2, k, -1), *(f.repeat(k, 1) for f in self._marginals.factors()[1:])]
         copulas = tuple(Copula(c.features, c.covariances.repeat(k, 0)) for c in product.copulas)
-        tree = product.blocks, product.parents, [np.log(shares)], []
-        return BlockTree.of(Leaves.stack(factors), *tree, copulas, self.grid.is_spread)
+        naive = BlockTree.cp(shares, Leaves.stack(factors))
+        return replace(naive, copulas=copulas, is_spread=self.grid.is_spread)
 
     @cached_property
     def continuous(self) -> Array:

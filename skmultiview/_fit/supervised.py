@@ -13,7 +13,7 @@ from .candidates import Trainer
 from .em import EM
 from .experts import ExpertSearch, Trial
 from .m_step import Smoothing
-from .pooling import pooling_weights
+from .pooling import coverage, pooled, pooling_weights
 from .rows import LocalRows
 from .search import Search
 from .selection import Limits
@@ -57,7 +57,7 @@ def solve_supervised(
     )
     max_rank = int(Limits.of(spec, grid, float(sample.weights.sum())).ranks.max())
     trials = ExpertSearch(search, structures, max_rank).run(predictors)
-    weights = _weigh(trials, search.trainer) / validation.n_folds
+    weights, shares = _weigh(trials, search.trainer, survey.sample.values)
     rows = (
         sample if survey.is_complete else LocalRows.of(source.rows, grid, survey.sample.unit, True)
     )
@@ -70,10 +70,11 @@ def solve_supervised(
         return trial.design.experts(fits)
 
     experts = [expert for folds in thread_map(finish, trials, threads) for expert in folds]
-    return Pool(grid, experts, weights.repeat(validation.n_folds))
+    return Pool(grid, experts, weights.repeat(validation.n_folds) / validation.n_folds, shares)
 
 
-def _weigh(trials: list[Trial], trainer: Trainer) -> Array:
+def _weigh(trials: list[Trial], trainer: Trainer, values: Array) -> tuple[Array, Array]:
+    """Return the trials' weights, and their pool's coverage. ``values`` holds the sample's rows."""
     validation, marginal = trainer.validation, trainer.grid.axes[TARGET].reference
     cells = np.concatenate([rows.codes[:, TARGET] for rows in validation.held_out]) - 1
     log_ratios = np.empty((len(trials), len(cells), len(marginal)), np.float32)
@@ -85,4 +86,8 @@ def _weigh(trials: list[Trial], trainer: Trainer) -> Array:
 
     if len(cells):
         thread_map(predict, range(len(trials)), trainer.threads)
-    return pooling_weights(log_ratios, marginal, cells, validation.weights)
+    weights = pooling_weights(log_ratios, marginal, cells, validation.weights)
+    targets = values[validation.held_out_rows, TARGET, None]
+    ranges = trainer.grid.select([TARGET]).ranges(targets, targets)
+    masses = np.exp(pooled(log_ratios, marginal, weights))
+    return weights, coverage(masses, ranges, validation.weights)

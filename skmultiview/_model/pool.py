@@ -1,11 +1,11 @@
 """A logarithmic pool: several densities' predictions of one feature, raised to weights."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import log_softmax
+from scipy.special import log_softmax, ndtr
 
 from .._grid import MISSING, Grid, Positions
 from .._utils.parallel import map_rows
@@ -19,6 +19,8 @@ TARGET = 0
 #: No expert makes a cell less likely than this multiple of its marginal, so none has a veto.
 _LEAST_RATIO = 1e-4
 _BLOCK_ROWS = 1024
+#: The levels at which a pool's quantiles are calibrated. They are finest in the tails.
+KNOTS = np.concatenate([[0], ndtr(np.linspace(-4, 4, 161)), [1]])
 
 
 class Expert(NamedTuple):
@@ -45,6 +47,8 @@ class Pool:
     grid: Grid
     experts: list[Expert]
     weights: Array
+    #: The share of held-out targets below the predicted quantile at each of `KNOTS`.
+    coverage: Array = field(default_factory=KNOTS.copy)
 
     def log_probabilities(self, values: Array, threads: int = 1) -> Array:
         """Return the (rows, labels) log-probabilities of a target that holds labels."""
@@ -56,10 +60,15 @@ class Pool:
         return cells.center + cells.scale * means
 
     def quantiles(self, values: Array, levels: Array, threads: int = 1) -> Array:
+        levels = np.interp(levels, self.coverage, KNOTS)
+        bounded = int(self.grid.axes[TARGET].reference[-1] == 0)
+
         def invert(logs: Array) -> Array:
             rows, row_levels = np.broadcast_arrays(np.arange(len(logs))[:, None], levels)
             histograms = Leaves.stack([np.exp(logs).T])  # A state for each row.
-            codes, fractions = histograms.invert(np.zeros(len(levels), int), rows, row_levels)
+            codes, fractions = histograms.invert(
+                np.zeros(len(levels), int), rows, row_levels, bounded
+            )
             # At level 1 the last cell may be too light for float32, which gives 0 / 0.
             return self.grid.decode(Positions(codes, np.fmin(fractions, 1)), TARGET)
 
