@@ -126,7 +126,7 @@ def intervals(options):
         rows.append({"table": name})
         for n in options.sizes:
             train, test, y_train, y_test = train_test_split(
-                X, y, train_size=n, test_size=2000, random_state=n
+                X, y, train_size=n, test_size=min(2000, len(X) - n), random_state=n
             )
             low, high = DensityRegressor().fit(train, y_train).predict(test, [0.05, 0.95]).T
             rows[-1][n] = y_test.between(low, high).mean()
