@@ -11,6 +11,7 @@ from sklearn.utils import Tags
 
 from .._fit import Survey, learn_grid, solve, to_tensorly
 from .._fit.binning import check_bounds
+from .._fit.kde import Centers, kernel_estimate
 from .._fit.stream import Stream, Window
 from .._fit.survey import Totals
 from .._grid import Grid
@@ -57,6 +58,16 @@ class LowRankHistogramDensity(Queries):
     smoothing : float or "auto", default="auto"
         A unit-free multiple of a rule-of-thumb kernel width; 0.25 to 4 is a sensible grid.
         At 0 there is no smoothing, and no mass for tails or unseen labels.
+    bandwidth : float, "scott" or "silverman", default=None
+        As ``KernelDensity``'s, in the data's units. If it is given, the density is that kernel
+        estimate, held as a CP tensor: ``n_components`` and ``n_bins`` only limit its size, and
+        ``bounds`` reflect the kernels. None lets the data choose the smoothing.
+    kernel : str, default="gaussian"
+        With a bandwidth: ``"gaussian"``, ``"tophat"``, ``"epanechnikov"``, ``"exponential"``,
+        ``"linear"`` or ``"cosine"``. Over several features it is the product of the radial
+        kernel's marginals, which for the Gaussian is the same.
+    metric : {"euclidean", "haversine"}, default="euclidean"
+        With a bandwidth. ``"haversine"`` takes latitude and longitude, in radians.
     alpha, beta : float, default=1.0
         The exponents that ``"schedule"`` uses.
     categorical_features : "from_dtype" or list, default="from_dtype"
@@ -94,8 +105,10 @@ class LowRankHistogramDensity(Queries):
         Each feature's bin count.
     smoothing_ : float
         The multiple of the rule-of-thumb width that all features share, in the heaviest member.
-        Under ``"auto"``, a feature may have a further multiple of its own.
-    solver_ : {"tensorly", "em", "tensorly+em"}
+        Under ``"auto"``, a feature may have a further multiple of its own. NaN with a bandwidth.
+    bandwidth_ : float or None
+        The bandwidth, as a number.
+    solver_ : {"tensorly", "em", "tensorly+em", "kernel"}
         The solvers that ran.
     n_iter_ : int
         The passes over all rows, after the start was chosen.
@@ -125,7 +138,7 @@ class LowRankHistogramDensity(Queries):
     (5, 3)
     """
 
-    _stream: Stream | None
+    _stream: Stream | Centers | None
     decomposition_: str
 
     def __init__(
@@ -138,6 +151,9 @@ class LowRankHistogramDensity(Queries):
         binning: str = "adaptive",
         bounds: Any = None,
         smoothing: float | str = "auto",
+        bandwidth: float | str | None = None,
+        kernel: str = "gaussian",
+        metric: str = "euclidean",
         alpha: float = 1.0,
         beta: float = 1.0,
         categorical_features: Any = "from_dtype",
@@ -155,6 +171,9 @@ class LowRankHistogramDensity(Queries):
         self.binning = binning
         self.bounds = bounds
         self.smoothing = smoothing
+        self.bandwidth = bandwidth
+        self.kernel = kernel
+        self.metric = metric
         self.alpha = alpha
         self.beta = beta
         self.categorical_features = categorical_features
@@ -200,6 +219,7 @@ class LowRankHistogramDensity(Queries):
         tenth. That settles the grid, the structure and the smoothing. After that, or after `fit`,
         each batch is seen once, and new values and labels get new bins. If batches stop fitting,
         rows are again kept for a while, and fitted afresh beside draws from the earlier density.
+        With a bandwidth, the result is the kernel estimate of all rows so far.
 
         Parameters
         ----------
@@ -224,11 +244,15 @@ class LowRankHistogramDensity(Queries):
             return self._fit(replace(source, rows=batch), window=Window(batch))
         if self._stream is None:
             raise ValueError("A marginal or conditional cannot be updated. Update its parent.")
+        if isinstance(self._stream, Centers) == (self.bandwidth is None):
+            raise ValueError("bandwidth was set or unset since the last fit. Call fit instead.")
         schema, threads = self._schema.extended(X, sample_weight), self._threads()
         source = LocalSource.conforming(X, sample_weight, schema, threads)
         batch = Part(source.rows.values[:], source.rows.weights).weighted()
         if not len(batch.values):
             return self
+        if isinstance(self._stream, Centers):
+            return self._fit_kernel(source, self._stream)
         schema.refuse_infinity(batch.values)
         check_bounds(parameters.limits(schema), schema, Totals.of(batch))
         stream, due = self._stream.after(batch, self._model, schema.ignored != self._schema.ignored)
@@ -273,6 +297,8 @@ class LowRankHistogramDensity(Queries):
         window: Window | None = None,
     ) -> Self:
         """Fit the source's rows, on a given grid or on one of their own."""
+        if self.bandwidth is not None:
+            return self._fit_kernel(source)
         parameters, rng, threads = self._parameters(), generator(self.random_state), self._threads()
         with self._progress() as tick:
             survey = Survey.of(source, rng, groups)
@@ -294,11 +320,31 @@ class LowRankHistogramDensity(Queries):
             solution.selection.decomposition,
             _stream=Stream.of(solution, window),
             smoothing_=solution.fits[0].smoothing.width,
+            bandwidth_=None,
             solver_=solution.selection.solver,
             n_iter_=solution.n_iter,
             converged_=solution.converged,
             validation_score_=scores[0],
             independence_score_=scores[1],
+        )
+        return self
+
+    def _fit_kernel(self, source: Source, earlier: Centers | None = None) -> Self:
+        """Fit the kernel estimate of the source's rows, and of any earlier ones."""
+        spec, rng = self._parameters().resolve_kernel(source.schema), generator(self.random_state)
+        model, centers, bandwidth = kernel_estimate(spec, source, earlier, rng, self._threads())
+        self._publish(
+            source.schema,
+            model,
+            "cp",
+            _stream=centers,
+            smoothing_=np.nan,
+            bandwidth_=bandwidth,
+            solver_="kernel",
+            n_iter_=1,
+            converged_=True,
+            validation_score_=np.nan,
+            independence_score_=np.nan,
         )
         return self
 
@@ -329,9 +375,10 @@ class LowRankHistogramDensity(Queries):
             derived.bounds = {name: pairs[j] for name, j in zip(schema.names, keep, strict=True)}
         if np.ndim(self.categorical_features):
             derived.categorical_features = [column.declared for column in schema.columns]
-        report = {
-            name: getattr(self, name) for name in ("smoothing_", "solver_", "n_iter_", "converged_")
-        }
+        if keep != list(range(self.n_features_in_)):
+            derived.metric = "euclidean"
+        inherited = "smoothing_", "bandwidth_", "solver_", "n_iter_", "converged_"
+        report = {name: getattr(self, name) for name in inherited}
         derived._publish(
             schema,
             model,

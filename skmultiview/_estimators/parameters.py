@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from .._fit import Specification, Survey
+from .._fit.kde import PROFILES, RULES, KernelSpecification
 from .._fit.schedule import schedule
 from .._grid import OPEN, Grid
 from .._table import Column, Schema
@@ -39,6 +40,9 @@ class Parameters:
     max_iter: int
     tol: float
     n_init: int
+    bandwidth: Any
+    kernel: str
+    metric: str
 
     def __post_init__(self) -> None:
         check_option(self.decomposition, "decomposition", ("auto", "cp", "tucker", "tree"))
@@ -57,6 +61,49 @@ class Parameters:
         check_count(self.n_init, "n_init")
         if (self.decomposition, self.solver) == ("tree", "tensorly"):
             raise ValueError("tensorly has no tree decomposition. Use solver='em' or 'auto'.")
+        check_option(self.kernel, "kernel", PROFILES)
+        check_option(self.metric, "metric", ("euclidean", "haversine"))
+        if isinstance(self.bandwidth, str):
+            check_option(self.bandwidth, "bandwidth", RULES)
+        elif self.bandwidth is not None:
+            check_positive(self.bandwidth, "bandwidth")
+        self._check_conflicts()
+
+    def _check_conflicts(self) -> None:
+        if self.bandwidth is None:
+            for name, default in (("kernel", "gaussian"), ("metric", "euclidean")):
+                if (value := getattr(self, name)) != default:
+                    raise ValueError(
+                        f"{name}={value!r} needs a bandwidth. Give a number, 'scott' or "
+                        "'silverman'; KernelDensity's default is 1.0."
+                    )
+            return
+        conflicts = {
+            "smoothing": self.smoothing != "auto",
+            "decomposition": self.decomposition not in ("auto", "cp"),
+            "solver": self.solver != "auto",
+            "binning": self.binning != "adaptive",
+            "n_components": isinstance(self.n_components, str) and self.n_components != "auto",
+            "n_bins": isinstance(self.n_bins, str) and self.n_bins != "auto",
+        }
+        for name in filter(conflicts.get, conflicts):
+            raise ValueError(
+                f"bandwidth={self.bandwidth!r} asks for a kernel estimate, to which "
+                f"{name}={getattr(self, name)!r} does not apply. Leave one of them at its default."
+            )
+        if self.metric == "haversine" and self.bounds is not None:
+            raise ValueError("metric='haversine' covers the whole sphere, so it takes no bounds.")
+
+    def resolve_kernel(self, schema: Schema) -> KernelSpecification:
+        """Return the kernel estimate to fit to a table."""
+        states = None if isinstance(self.n_components, str) else int(self.n_components)
+        bins = (
+            None if isinstance(self.n_bins, str) else _bin_counts(self.n_bins, len(schema.columns))
+        )
+        spherical = self.metric == "haversine"
+        return KernelSpecification(
+            self.bandwidth, self.kernel, spherical, self.limits(schema), states, bins
+        )
 
     def _bins(self, survey: Survey, d: int) -> Array:
         bins = self.n_bins
@@ -66,9 +113,7 @@ class Parameters:
                 if bins == "schedule"
                 else self._automatic_bins(survey.n_observations, d)
             )
-        if max(np.ravel(bins)) > MAX_BINS:
-            raise ValueError(f"n_bins gives {max(np.ravel(bins))} bins; the limit is {MAX_BINS}.")
-        return _per_feature(bins, "n_bins", d)
+        return _bin_counts(bins, d)
 
     def resolve(self, schema: Schema, survey: Survey) -> Specification:
         """Return what to fit to a table, or refuse a core that would be too large."""
@@ -195,6 +240,12 @@ def _per_feature(value: Any, name: str, d: int) -> Array:
     if not isinstance(value, Integral) and len(value) != d:
         raise ValueError(f"{name} has {len(value)} entries, but X has {d} features.")
     return np.broadcast_to(np.asarray(value, int), d)
+
+
+def _bin_counts(bins: Any, d: int) -> Array:
+    if max(np.ravel(bins)) > MAX_BINS:
+        raise ValueError(f"n_bins gives {max(np.ravel(bins))} bins; the limit is {MAX_BINS}.")
+    return _per_feature(bins, "n_bins", d)
 
 
 def _pair(pair: Any, column: Column) -> tuple[float, float]:

@@ -6,6 +6,7 @@ import numpy as np
 
 from .._utils.typing import Array
 from .edges import Warp, adaptive_edges
+from .gaps import Gaps
 from .lattice import Lattice
 from .marginal import marginal_shape
 from .values import MAX_WHOLE_STEP, Extent, point_masses, rounding_step
@@ -40,6 +41,7 @@ class Axis:
     unseen: float = 0  #: The probability of a new label. It is the same in every state.
     #: The marginal's mass in each cell, once the axis is `weighed`.
     reference: Array = field(default_factory=lambda: np.empty(0))
+    gaps: Gaps | None = None  #: Only the estimate of an unbounded kernel has them.
 
     @property
     def n_bins(self) -> int:

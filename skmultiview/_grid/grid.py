@@ -48,6 +48,7 @@ class Grid:
             np.array([a.bounds for a in axes], float),
             np.array([a.whole for a in axes]),
         )
+        self._gaps = [(j, axis.gaps) for j, axis in enumerate(axes) if axis.gaps]
         self.offsets = offsets
         #: These have an entry for each code, feature after feature.
         self.reference = join((0, a.reference) for a in axes)
@@ -76,9 +77,15 @@ class Grid:
 
     def encode(self, values: Array) -> tuple[Positions, Array]:
         """Return the rows' positions, and the log-density of each row given its cells."""
+        log_density = np.zeros(len(values))
+        if self._gaps:
+            values = np.array(values, float)
+        for j, gaps in self._gaps:
+            rows, ends, log_decay = gaps.leave(values[:, j], self.axes[j].bounds)
+            values[rows, j] = ends
+            log_density[rows] += log_decay
         values = _contiguous(values)
         positions = Positions(np.empty(values.shape, CODE), np.empty(values.shape))
-        log_density = np.zeros(len(values))
         _encode(values, *self._cells, *positions, log_density, np.empty(256, np.uint64))
         return positions, log_density
 
