@@ -86,3 +86,28 @@ def test_rounding_step(step, rng):
     values = np.unique(np.rint(rng.normal(size=500) * 30) * step + 3 * step)
     assert rounding_step(values) == pytest.approx(step)
     assert rounding_step(np.sort(rng.normal(size=500)) * step) == 0
+
+
+@pytest.mark.parametrize("seed", range(5))
+@pytest.mark.parametrize("smoothing", ["auto", 3])
+def test_the_density_meets_its_tails(seed, smoothing):
+    rng = np.random.default_rng(seed)
+    X = np.append(rng.normal(0, 1, 30), rng.normal(5, 1, 70))[:, None]
+    model = LowRankHistogramDensity(smoothing=smoothing).fit(X)
+    for end in (X.min(), X.max()):
+        assert np.ptp(model.score_samples([[end - 1e-6], [end + 1e-6]])) < 0.1
+
+
+def test_an_abrupt_end_stays_abrupt(rng):
+    model = LowRankHistogramDensity().fit(rng.uniform(2, 3, (2000, 1)))
+    heights = np.exp(model.score_samples([[1.98], [2.01], [2.99], [3.02]]))
+    assert_allclose(heights, [0, 1, 1, 0], atol=0.15)
+
+
+def test_more_smoothing_flattens_the_details_too(rng):
+    X = np.append(rng.normal(size=2000), rng.normal(0.5, 0.01, 300))[:, None]
+    line = np.linspace(-4, 4, 4000)[:, None]
+    fits = (LowRankHistogramDensity(smoothing=s).fit(X) for s in (1, 1.2, 2, 4))
+    peaks = [np.exp(model.score_samples(line)).max() for model in fits]
+    assert peaks == sorted(peaks, reverse=True)
+    assert peaks[0] > 3 > 0.6 > peaks[-1]

@@ -71,3 +71,34 @@ def test_refusals(curve):
         plot.MarginalDisplay.from_estimator(model, [0, 1, 2])
     with pytest.raises(ValueError, match="decomposition='cp'"):
         plot.ComponentsDisplay.from_estimator(model)
+
+
+def outlines(display):
+    return sum(len(path.to_polygons()) for path in display.ax_.collections[-1].get_paths())
+
+
+def test_contours_of_clustered_points_have_few_specks(rng):
+    towns = rng.normal(size=(150, 2))
+    X = towns[rng.integers(150, size=3000)] + 0.02 * rng.normal(size=(3000, 2))
+    model = LowRankHistogramDensity(128).fit(X)
+    own, clean = (plot.MarginalDisplay.from_estimator(model, blur=b) for b in (0, "auto"))
+    assert outlines(clean) < outlines(own) / 5
+
+
+def test_a_kernel_estimate_is_drawn_as_it_is():
+    model = LowRankHistogramDensity(bandwidth=2).fit([[0.0, 0]])
+    display = plot.MarginalDisplay.from_estimator(model, masses=[0.5])
+    [circle] = display.ax_.collections[-1].get_paths()
+    assert_allclose(np.hypot(*circle.vertices.T), 2 * np.sqrt(2 * np.log(2)), rtol=0.01)
+
+
+@pytest.mark.parametrize("features", [["x", "kind"], ["kind", "x"]])
+def test_a_rare_label_gets_a_full_violin(features, rng):
+    rare = np.arange(1000) < 30
+    table = pd.DataFrame({"x": rng.normal(size=1000) + 6 * rare, "kind": np.where(rare, "r", "c")})
+    model = LowRankHistogramDensity(2).fit(table)
+    shapes = plot.MarginalDisplay.from_estimator(model, features).ax_.collections
+    vertices = np.vstack([path.vertices for shape in shapes for path in shape.get_paths()])
+    x, across = vertices[:, np.argsort(features)[::-1]].T
+    assert across.max() == pytest.approx(1.42)
+    assert x[across.argmax()] == pytest.approx(6, abs=0.7)

@@ -17,6 +17,7 @@ from .._fit.survey import Totals
 from .._grid import Grid
 from .._model import Density, as_cp, describe_trees
 from .._table import Schema, is_dask
+from .._table.cells import Dtype
 from .._table.sources import LocalSource, Part, Source
 from .._utils.checks import check_groups, generator
 from .._utils.typing import Array, Table
@@ -334,7 +335,7 @@ class LowRankHistogramDensity(Queries):
         spec, rng = self._parameters().resolve_kernel(source.schema), generator(self.random_state)
         model, centers, bandwidth = kernel_estimate(spec, source, earlier, rng, self._threads())
         self._publish(
-            source.schema,
+            _continuous(source.schema),
             model,
             "cp",
             _stream=centers,
@@ -389,3 +390,12 @@ class LowRankHistogramDensity(Queries):
             **report,
         )
         return derived
+
+
+def _continuous(schema: Schema) -> Schema:
+    """Return the schema with its whole numbers as floats, so that draws are not rounded."""
+    columns = (
+        replace(column, dtype=Dtype(np.dtype(float)), whole=False) if column.whole else column
+        for column in schema.columns
+    )
+    return replace(schema, columns=tuple(columns))

@@ -85,16 +85,19 @@ class Axis:
     def weighed(self, counts: Array, smoothing: float) -> "Axis":
         """Return the axis with the marginal that these bin counts give."""
         masses, spread = counts.astype(float), np.isnan(self.points)
+        tails, scales = np.multiply(self.tail_rows, smoothing > 0), self.tail_scales
         if smoothing and not self.has_labels and counts[spread].any():
-            widths = self.lengths[1:-1][spread]
-            masses[spread] = counts[spread].sum() * marginal_shape(
-                counts[spread], widths, smoothing, np.greater(self.tail_rows, 0.1)
-            )
+            fades = np.greater(self.tail_rows, 0.1) & spread[[0, -1]]
+            shape = marginal_shape(counts[spread], self.lengths[1:-1][spread], smoothing, fades)
+            masses[spread], tails = shape[1:-1], np.maximum(tails, shape[[0, -1]])
+            # A tail starts at the density of the bin beside it.
+            widths = np.diff(self.edges)[[0, -1]]
+            joined = TAIL_SHAPE * tails * widths / masses[[0, -1]].clip(1e-12)
+            scales = tuple(np.where(fades, np.minimum(joined, 1e300), scales))
         else:  # No bin is impossible: rows outside the sample may fall in it.
             masses[spread] += 0.5 if self.has_labels else 0.05 / max(spread.sum(), 1)
-        low, high = np.multiply(self.tail_rows, smoothing > 0)
-        reference = np.concatenate([[low], masses, [high]])
-        return replace(self, reference=reference / reference.sum())
+        reference = np.concatenate([tails[:1], masses, tails[1:]])
+        return replace(self, reference=reference / reference.sum(), tail_scales=scales)
 
     def extended(self, extent: Extent) -> tuple["Axis", int, int]:
         """Add bins until the extent is inside. Also return how many went on each side."""

@@ -7,22 +7,24 @@ import numpy as np
 from matplotlib.colors import BoundaryNorm, ListedColormap, to_rgba
 from matplotlib.patches import Patch
 
-from .._utils.checks import check_levels
+from .._utils.checks import check_levels, check_option, check_positive
 from .._utils.typing import Array, Table
+from ._raster import Raster, region_levels
 from ._scale import Scale, positions
 
 
 class MarginalDisplay:
     """The exact marginal of one or two features, shaded by its highest-density regions.
 
-    Create one with `from_estimator`.
+    A label against a number is drawn as a violin for each label, shaded by the regions of the
+    number given that label. Create one with `from_estimator`.
 
     Attributes
     ----------
     density : ndarray
         The density in each bin, with an axis for each feature.
     masses, levels : ndarray
-        The mass of each region, largest first, and the density at its border.
+        The mass of each region, largest first, and the density at its border, before any blur.
     ax_ : matplotlib Axes
         The axes that were drawn on.
     figure_ : matplotlib Figure
@@ -30,13 +32,12 @@ class MarginalDisplay:
     """
 
     def __init__(
-        self, scales: list[Scale], density: Array, masses: Array, rows: Array | None
+        self, scales: list[Scale], density: Array, masses: Array, rows: Array | None, blur: Any
     ) -> None:
         self._scales, self._rows, self.density, self.masses = scales, rows, density, masses
         volumes = np.prod(np.meshgrid(*(np.diff(s.edges) for s in scales), indexing="ij"), axis=0)
-        order = np.argsort(-density, axis=None)
-        inside = np.searchsorted(np.cumsum((density * volumes).ravel()[order]), masses)
-        self.levels = density.ravel()[order[np.minimum(inside, len(order) - 1)]]
+        self._blur, self._bin_masses = blur, density * volumes
+        self.levels = region_levels(density, volumes, masses)
 
     @classmethod
     def from_estimator(
@@ -46,6 +47,7 @@ class MarginalDisplay:
         *,
         X: Table = None,
         masses: Any = (0.5, 0.8, 0.95),
+        blur: float | str = "auto",
         ax: Any = None,
         color: Any = "C0",
         legend: bool = True,
@@ -62,6 +64,10 @@ class MarginalDisplay:
             Rows to mark, with all the estimator's columns. At most 2,000 are drawn.
         masses : array-like of floats in [0, 1], default=(0.5, 0.8, 0.95)
             The masses of the regions.
+        blur : float or "auto", default="auto"
+            The deviation of a Gaussian blur of contours and violins, as a share of each axis. At
+            0 they are the model's own. ``"auto"`` takes 0.008 to 0.025, to leave few specks and
+            move little mass, or 0 if the estimator has a bandwidth.
         ax, color, legend
             As in `plot`.
 
@@ -73,6 +79,11 @@ class MarginalDisplay:
         chosen = positions(estimator, features, most=2)
         if len(chosen) > 2:
             raise ValueError("A marginal plot takes one or two features. Use PairDisplay.")
+        if isinstance(blur, str):
+            check_option(blur, "blur", ("auto",))
+            blur = blur if estimator.bandwidth_ is None else 0
+        else:
+            check_positive(blur, "blur", or_zero=True)
         scales = [Scale.of(estimator, j) for j in chosen]
         mesh = np.stack(np.meshgrid(*(scale.centers for scale in scales), indexing="ij"), axis=-1)
         scores = estimator.marginal([s.column.name for s in scales])._log_density(
@@ -80,7 +91,7 @@ class MarginalDisplay:
         )
         rows = None if X is None else estimator._values(X)[:: len(X) // 2001 + 1, chosen]
         masses = np.unique(check_levels(masses, "masses"))[::-1]
-        display = cls(scales, np.exp(scores).reshape(mesh.shape[:-1]), masses, rows)
+        display = cls(scales, np.exp(scores).reshape(mesh.shape[:-1]), masses, rows, blur)
         return display.plot(ax, color=color, legend=legend)
 
     def plot(self, ax: Any = None, *, color: Any = "C0", legend: bool = True) -> Self:
@@ -102,7 +113,12 @@ class MarginalDisplay:
         """
         ax = ax or plt.subplots(layout="constrained")[1]
         shades = _shades(len(self.levels), color)
-        (self._plot_line if len(self._scales) == 1 else self._plot_plane)(ax, color, shades)
+        if len(self._scales) == 1:
+            self._plot_line(ax, color, shades)
+        elif sum(scale.column.has_labels for scale in self._scales) == 1:
+            self._plot_violins(ax, color, shades)
+        else:
+            self._plot_plane(ax, color, shades)
         for scale, side in zip(self._scales, "xy", strict=False):
             scale.dress(ax, side)
         if legend:
@@ -123,9 +139,15 @@ class MarginalDisplay:
         # A narrow point mass would dwarf the curve, so it is marked with its probability.
         spikes = ~np.isnan(scale.points) & (widths < np.ptp(scale.limits) / 50)
         heights = np.where(spikes, 0, self.density)
-        for i, shade in enumerate(shades):
-            ax.stairs(heights * (region == i), edges, fill=True, color=shade, lw=0)
-        ax.stairs(heights, edges, color=color, baseline=None)
+        if scale.is_coarse or spikes.all():
+            for i, shade in enumerate(shades):
+                ax.stairs(heights * (region == i), edges, fill=True, color=shade, lw=0)
+            ax.stairs(heights, edges, color=color, baseline=None)
+        else:
+            x = np.union1d(scale.centers[~spikes], np.linspace(*scale.limits, 1000))
+            curve = np.interp(x, scale.centers[~spikes], heights[~spikes])
+            _shade(ax.fill_between, scale.place(x), 0, curve, curve, self.levels, shades)
+            ax.plot(scale.place(x), curve, color=color)
         for point, mass in zip(
             scale.place(scale.points)[spikes], (self.density * widths)[spikes], strict=True
         ):
@@ -139,29 +161,57 @@ class MarginalDisplay:
             ax.plot(marks, np.zeros(len(marks)), "|", color="0.2", alpha=0.4)
         ax.set(ylabel="density", ylim=(0, 1.05 * heights.max() or 1))
 
+    def _plot_violins(self, ax: Any, color: Any, shades: list[Any]) -> None:
+        raster = Raster.of(self._scales, self._bin_masses)
+        number = raster.numeric.index(True)
+        image = self._blurred(raster)
+        fill, scale = ax.fill_betweenx if number else ax.fill_between, self._scales[number]
+        x, shown = scale.place(raster.centers[number]), self._scales[1 - number].limits[1]
+        for label, masses in zip(
+            raster.centers[1 - number], np.moveaxis(image, number, 1), strict=True
+        ):
+            if label < shown and masses.any():
+                levels = region_levels(masses, 1 / masses.sum(), self.masses)
+                half = 0.42 * masses / masses.max()
+                _shade(fill, x, label - half, label + half, masses, levels, shades)
+                fill(x, label - half, label + half, where=half > 0.004, fc="none", ec=color, lw=0.8)
+        if self._rows is not None:
+            jitter = np.random.default_rng(0).uniform(-0.08, 0.08, (len(self._rows), 1))
+            self._mark(ax, self._rows + jitter * np.logical_not(raster.numeric))
+
     def _plot_plane(self, ax: Any, color: Any, shades: list[Any]) -> None:
         x, y = self._scales
-        # Tied levels would leave a region no width, and contours need them to rise.
-        borders = np.append(self.levels, 2 * self.density.max()) * (
-            1 + 1e-9 * np.arange(-len(shades), 0)
-        )
         if x.is_coarse or y.is_coarse:
-            norm = BoundaryNorm([-1, *borders], len(shades))
             ax.pcolormesh(
                 x.place(x.edges),
                 y.place(y.edges),
                 self.density.T,
-                norm=norm,
+                norm=BoundaryNorm([-1, *_borders(self.levels, self.density)], len(shades)),
                 cmap=ListedColormap(shades),
             )
         else:
-            mesh = x.place(x.centers), y.place(y.centers), self.density.T
+            centers, image, levels = [x.centers, y.centers], self.density, self.levels
+            if self._blur:
+                raster = Raster.of(self._scales, self._bin_masses)
+                centers, image = raster.centers, self._blurred(raster)
+                levels = region_levels(image, 1, self.masses)
+            mesh, borders = (
+                (x.place(centers[0]), y.place(centers[1]), image.T),
+                _borders(levels, image),
+            )
             ax.contourf(*mesh, borders, colors=shades[1:])
             ax.contour(*mesh, borders[:-1], colors=[color], linewidths=0.6)
         if self._rows is not None:
-            ax.scatter(
-                x.place(self._rows[:, 0]), y.place(self._rows[:, 1]), 3, "0.2", alpha=0.5, lw=0
-            )
+            self._mark(ax, self._rows)
+
+    def _blurred(self, raster: Raster) -> Array:
+        return raster.blurred(
+            raster.clean_blur(self.masses) if self._blur == "auto" else self._blur
+        )
+
+    def _mark(self, ax: Any, rows: Array) -> None:
+        x, y = self._scales
+        ax.scatter(x.place(rows[:, 0]), y.place(rows[:, 1]), 3, "0.2", alpha=0.5, lw=0)
 
 
 class PairDisplay:
@@ -190,6 +240,7 @@ class PairDisplay:
         *,
         X: Table = None,
         masses: Any = (0.5, 0.8, 0.95),
+        blur: float | str = "auto",
         figure: Any = None,
         color: Any = "C0",
     ) -> Self:
@@ -201,7 +252,7 @@ class PairDisplay:
             The fitted density.
         features : list of str or int, default=None
             By name or position. None takes the first six.
-        X, masses, color
+        X, masses, blur, color
             As in `MarginalDisplay.from_estimator`.
         figure : matplotlib Figure, default=None
             Where to draw. None makes a new figure.
@@ -221,13 +272,28 @@ class PairDisplay:
                 continue
             pair = list(dict.fromkeys([names[column], names[row]]))
             displays[row, column] = MarginalDisplay.from_estimator(
-                estimator, pair, X=X, masses=masses, ax=ax, color=color, legend=False
+                estimator, pair, X=X, masses=masses, blur=blur, ax=ax, color=color, legend=False
             )
             ax.label_outer()
         figure.legend(
             handles=_swatches(displays[0, 0].masses, color), title="mass", loc="upper right"
         )
         return cls(displays, axes)
+
+
+def _borders(levels: Array, density: Array) -> Array:
+    """Close the levels above. Tied ones would leave a region no width, so they are parted."""
+    return np.append(levels, 2 * density.max()) * (1 + 1e-9 * np.arange(-len(levels) - 1, 0))
+
+
+def _shade(
+    fill: Any, x: Array, low: Any, high: Array, density: Array, levels: Array, shades: list[Any]
+) -> None:
+    """Fill between two curves, in the shade of the region that each stretch is in."""
+    regions = np.searchsorted(levels, density, "right")
+    for i, shade in enumerate(shades[1:], 1):
+        inside = regions == i
+        fill(x, low, high, where=inside | np.append(False, inside[:-1]), color=shade, lw=0)
 
 
 def _shades(count: int, color: Any) -> list[Any]:

@@ -12,6 +12,8 @@ from .._table import Column
 from .._utils.typing import Array
 
 _MAX_LABELS = 30
+#: A kernel estimate has far more bins than a plot can show.
+_MAX_KERNEL_BINS = 400
 #: The days since 1970 that matplotlib can label: the years 1 to 9999.
 _DATE_LIMITS = (-719_162, 2_932_896.99)
 
@@ -34,13 +36,20 @@ class Scale:
                 column, axis.edges, axis.points, (-0.5, min(axis.edges[-1], _MAX_LABELS - 0.5))
             )
         ends = model.quantiles(nothing, feature, np.array([0.002, 0.998]))[0]
-        first, last = np.clip(ends, axis.edges[0], axis.edges[-1])
+        # A heavy tail's own quantile would leave the rows little of the panel.
+        bulk = model.quantiles(nothing, feature, np.array([0.02, 0.98]))[0]
+        first, last = np.clip(ends, min(axis.edges[0], bulk[0]), max(axis.edges[-1], bulk[1]))
         margin = 0.12 * (last - first) + axis.whole or np.ptp(axis.edges)
         # Cells in the tails let curves run out and contours close.
-        steps = np.linspace(0, margin, 21)[1:]
+        reach = margin + max(axis.edges[0] - first, last - axis.edges[-1], 0)
+        steps = np.linspace(0, reach, 41)[1:]
         steps = np.unique(np.ceil(steps)) if axis.whole else steps
-        edges = np.concatenate([axis.edges[0] - steps[::-1], axis.edges, axis.edges[-1] + steps])
-        points = np.pad(axis.points, len(steps), constant_values=np.nan)
+        edges, points = axis.edges, axis.points
+        if estimator.bandwidth_ is not None:
+            edges = np.append(edges[: -1 : axis.n_bins // _MAX_KERNEL_BINS + 1], edges[-1])
+            points = points[: len(edges) - 1]
+        edges = np.concatenate([edges[0] - steps[::-1], edges, edges[-1] + steps])
+        points = np.pad(points, len(steps), constant_values=np.nan)
         limits = first - margin, last + margin
         if column.kind == "dates":
             limits = tuple(np.clip(limits, *_DATE_LIMITS))

@@ -29,12 +29,10 @@ class Centers:
         return cls(nothing, 0, source.schema.weight_range[1])
 
     def including(self, source: Source, n_rows: int, steps: Array) -> "Centers":
-        """Add a source's rows, on a lattice with these steps."""
+        """Add a source's rows, which makes ``n_rows`` in all, on a lattice with these steps."""
         parts = source.map(partial(_summarize, unit=self.unit, steps=steps))
         joined = Part(*map(np.concatenate, zip(self.points, *parts, strict=True)))
-        return Centers(
-            _thinned(merged(joined, steps), _MAX_VALUES), self.n_rows + n_rows, self.unit
-        )
+        return Centers(_thinned(merged(joined, steps), _MAX_VALUES), n_rows, self.unit)
 
 
 def merged(part: Part, steps: Array, unit: float = 1.0) -> Part:

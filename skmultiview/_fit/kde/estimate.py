@@ -25,6 +25,8 @@ _MAX_CELLS, _MAX_STATES = 2**25, 4096
 _LEAST_BINS, _MAX_BINS = 128, 60_000
 #: A factor of up to this many floats and bins costs next to nothing, so it is no coarser.
 _FREE_CELLS, _FREE_BINS = 2**18, 4096
+#: Fewer rows can afford a finer step than the kernel needs, down to this share of it.
+_MANY_ROWS, _LEAST_STEP = 2**14, 1 / 8
 #: For clustering, neighbouring labels are this many bandwidths apart.
 _LABEL_DISTANCE = 4
 #: The most draws that stand in for incomplete rows, beyond one for each centre.
@@ -52,25 +54,23 @@ def kernel_estimate(
 ) -> tuple[Density, Centers, float]:
     """Fit a source's rows and any earlier centres. Also return all centres, and the bandwidth."""
     schema, earlier = source.schema, earlier or Centers.none(source)
-    n_rows = sum(source.map(_count_rows))
-    if not earlier.n_rows + n_rows:
+    n_rows = earlier.n_rows + int(sum(source.map(_count_rows)))
+    if not n_rows:
         raise ValueError("There is nothing to fit: X has no rows, or every sample_weight is zero.")
     d, bandwidth = max(int(np.sum(~schema.labelled & ~schema.ignored)), 1), spec.bandwidth
     if isinstance(bandwidth, str):
-        bandwidth = RULES[bandwidth](earlier.n_rows + n_rows, d)
+        bandwidth = RULES[bandwidth](n_rows, d)
     kernel = Kernel.of(spec.kernel, d)
     if np.isfinite(spec.bounds).any():  # A centroid can hide a row that is out of bounds.
         for totals in source.map(Totals.of):
             check_bounds(spec.bounds, schema, totals)
-    centers = earlier.including(
-        source, n_rows, np.where(schema.labelled, 0.5, kernel.step * bandwidth)
-    )
+    builder = _Builder(spec, schema, kernel, bandwidth, n_rows, threads)
+    centers = earlier.including(source, n_rows, builder.steps)
     schema.refuse_infinity(centers.points.values)
     values = np.where(schema.ignored, np.nan, centers.points.values)
     values[:, schema.labelled] = np.rint(values[:, schema.labelled])
     if spec.spherical:
-        spec = replace(spec, bounds=sphere.bounds(values, schema))
-    builder = _Builder(spec, schema, kernel, bandwidth, centers.n_rows, threads)
+        builder = replace(builder, spec=replace(spec, bounds=sphere.bounds(values, schema)))
     points = builder.completed(Part(values, normalized(centers.points.weights)), rng)
     return builder.density(points), centers, float(bandwidth)
 
@@ -90,6 +90,12 @@ class _Builder:
     bandwidth: float
     n_rows: int
     threads: int
+
+    @property
+    def steps(self) -> Array:
+        """For each feature, the distance within which values are merged."""
+        share = np.clip(np.sqrt(self.n_rows / _MANY_ROWS), _LEAST_STEP, 1)
+        return np.where(self.schema.labelled, 0.5, share * self.kernel.step * self.bandwidth)
 
     def completed(self, points: Part, rng: np.random.Generator) -> Part:
         """Replace each incomplete centre by draws of its missing values, given its others."""
@@ -123,8 +129,7 @@ class _Builder:
         known = np.flatnonzero(~np.isnan(points.values[0]))
         values, weights, d = points.values[:, known], points.weights, max(len(known), 1)
         labelled = self.schema.labelled[known]
-        steps = np.where(labelled, 0.5, self.kernel.step * self.bandwidth)
-        nodes = list(map(Nodes.covering, values.T, steps))
+        nodes = list(map(Nodes.covering, values.T, self.steps[known]))
         bins = d * _LEAST_BINS if self.spec.max_bins is None else self.spec.max_bins.sum()
         most = min(self.spec.max_states or _MAX_STATES, max(_MAX_CELLS // bins, 1))
         scales = np.where(labelled, 1 / _LABEL_DISTANCE, self.bandwidth)

@@ -21,7 +21,7 @@ def bounds(values: Array, schema: Schema) -> list[tuple[float, float]]:
         )
     lows, highs = np.nanmin(values, axis=0), np.nanmax(values, axis=0)
     west = -np.pi if highs[LONGITUDE] <= np.pi + _SLACK else 0.0
-    limits = np.array([[-np.pi / 2, np.pi / 2], [west, west + 2 * np.pi]]) + [-_SLACK, _SLACK]
+    limits = np.add([[-np.pi / 2, np.pi / 2], [west, west + 2 * np.pi]], [-_SLACK, _SLACK])
     for name, low, high, (least, most) in zip(schema.names, lows, highs, limits, strict=True):
         if low < least or high > most:
             raise ValueError(

@@ -3,13 +3,15 @@
 from typing import NamedTuple
 
 import numpy as np
-from scipy.sparse import csr_array
+from scipy.sparse import csr_array, hstack
 
 from ..._utils.parallel import kernel
 from ..._utils.typing import Array
 from .centers import systematic_sample
 
 _LLOYD_STEPS = 4
+#: The coarser clusterings have this many times fewer states, and up to this weight together.
+_COARSENINGS, _COARSE_SHARE = (16, 128), 0.3
 
 
 class Nodes(NamedTuple):
@@ -45,8 +47,19 @@ def memberships(
             return shares
         kept = systematic_sample(np.sqrt(weights @ shares), most)[0]
         return Nodes.at(positions[kept], points[:, j]).shares
-    states = _bisect(points / scales, weights, most if len(nodes) > 1 else 1)
-    return csr_array((np.ones(len(states)), states, np.arange(len(states) + 1)))
+    points, most = points / scales, most if len(nodes) > 1 else 1
+    # Clusters of several centres blur them. Larger clusters make up for that, since they reach
+    # rows that lie between centres. They take no weight while each centre has its own state.
+    coarse_share = _COARSE_SHARE * max(1 - most / len(points), 0)
+    counts = [count for ratio in _COARSENINGS if coarse_share and (count := most // ratio)]
+    shares = [coarse_share / len(_COARSENINGS)] * len(counts)
+    levels = zip([most - sum(counts), *counts], [1 - sum(shares), *shares], strict=True)
+    return hstack([share * _clusters(points, weights, count) for count, share in levels], "csr")
+
+
+def _clusters(points: Array, weights: Array, most: int) -> csr_array:
+    clusters = _bisect(points, weights, most)
+    return csr_array((np.ones(len(points)), clusters, np.arange(len(points) + 1)))
 
 
 @kernel
