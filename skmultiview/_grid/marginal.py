@@ -8,7 +8,7 @@ from .._utils.typing import Array
 from .diffusion import Cells, smooth
 
 #: The marginal's first smooth is wider, since its details are put back afterwards.
-_GENEROUS = 2.0
+_GENEROUS = 2.2
 #: A feature of the marginal is kept once its deviance passes this: about 3.5 standard errors.
 _SIGNIFICANT = 12.0
 #: The blur that a larger smoothing adds. The states widen theirs too.
@@ -16,7 +16,7 @@ _BLUR = 1.2
 #: The evidence, in rows spilled past the last one, from which the rows count as ending abruptly.
 _ABRUPT = 3.0
 #: The share of the rows, and the most rows, that show whether they thin out toward a side.
-_OUTER_SHARE, _OUTER_ROWS = 0.2, 60
+_OUTER_SHARE, _OUTER_ROWS = 0.15, 60
 #: One new row in n + 1 falls past the last of n, and seldom more than this many do.
 _MOST_SPILLED = 2.0
 #: The empty cells past an open side, and the share of the axis that each takes.
