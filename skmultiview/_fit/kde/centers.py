@@ -30,9 +30,16 @@ class Centers:
 
     def including(self, source: Source, n_rows: int, steps: Array) -> "Centers":
         """Add a source's rows, which makes ``n_rows`` in all, on a lattice with these steps."""
-        parts = source.map(partial(_summarize, unit=self.unit, steps=steps))
+        parts = source.map(partial(_summarize, unit=self.unit, steps=steps, n_rows=n_rows))
         joined = Part(*map(np.concatenate, zip(self.points, *parts, strict=True)))
         return Centers(_thinned(merged(joined, steps), _MAX_VALUES), n_rows, self.unit)
+
+
+def count_rows(part: Part) -> int:
+    """Count the rows of positive weight. One weight, broadcast to all rows, needs no pass."""
+    if part.weights.strides == (0,):
+        return len(part.weights) * bool(part.weights[:1].all())
+    return int(np.count_nonzero(part.weights))
 
 
 def merged(part: Part, steps: Array, unit: float = 1.0) -> Part:
@@ -55,12 +62,14 @@ def systematic_sample(sizes: Array, count: int) -> tuple[Array, Array]:
     return chosen, chances[chosen]
 
 
-def _summarize(part: Part, unit: float, steps: Array) -> Part:
-    return _thinned(merged(part, steps, unit), _MAX_VALUES)
+def _summarize(part: Part, unit: float, steps: Array, n_rows: int) -> Part:
+    """Merge a part's rows, within a share of the memory that bounds all parts together."""
+    share = min(4 * count_rows(part) / n_rows, 1)
+    return _thinned(merged(part, steps, unit), int(share * _MAX_VALUES))
 
 
 def _thinned(points: Part, most_values: int) -> Part:
-    most = most_values // points.values.shape[1]
+    most = max(most_values // points.values.shape[1], 1)
     if len(points.weights) <= most:
         return points
     # A shuffle keeps periodic rows from falling in step with the sample.

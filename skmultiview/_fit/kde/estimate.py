@@ -15,7 +15,7 @@ from ..binning import check_bounds, unseen_share
 from ..survey import Totals
 from . import sphere
 from .bins import kernel_axis, roughness
-from .centers import Centers
+from .centers import Centers, count_rows
 from .kernels import RULES, Kernel
 from .states import Nodes, memberships
 
@@ -54,7 +54,7 @@ def kernel_estimate(
 ) -> tuple[Density, Centers, float]:
     """Fit a source's rows and any earlier centres. Also return all centres, and the bandwidth."""
     schema, earlier = source.schema, earlier or Centers.none(source)
-    n_rows = earlier.n_rows + int(sum(source.map(_count_rows)))
+    n_rows = earlier.n_rows + sum(source.map(count_rows))
     if not n_rows:
         raise ValueError("There is nothing to fit: X has no rows, or every sample_weight is zero.")
     d, bandwidth = max(int(np.sum(~schema.labelled & ~schema.ignored)), 1), spec.bandwidth
@@ -75,15 +75,10 @@ def kernel_estimate(
     return builder.density(points), centers, float(bandwidth)
 
 
-def _count_rows(part: Part) -> int:
-    repeated = part.weights.strides == (0,)  # Equal weights need no pass.
-    return (
-        len(part.weights) * part.weights[:1].all() if repeated else np.count_nonzero(part.weights)
-    )
-
-
 @dataclass(frozen=True, eq=False)
 class _Builder:
+    """Turns centres, whose weights sum to 1, into a density."""
+
     spec: KernelSpecification
     schema: Schema
     kernel: Kernel
@@ -168,7 +163,7 @@ class _Builder:
             )
             masses = self.kernel.convolve(histograms, images, bandwidths, axis.edges)
             if self.spec.spherical and j == sphere.LATITUDE:
-                masses *= sphere.areas(axis.edges)
+                masses *= sphere.latitude_weights(axis.edges)
             return axis, masses.T
 
         axes, factors = zip(

@@ -41,6 +41,9 @@ def images(longitudes: Array) -> list[Array]:
     return [longitudes + 2 * np.pi * turns for turns in range(-2, 3)]
 
 
-def areas(latitude_edges: Array) -> Array:
-    """Return the sphere's area for each unit of the map's, in each bin."""
-    return np.abs(np.cos((latitude_edges[1:] + latitude_edges[:-1]) / 2))
+def latitude_weights(edges: Array) -> Array:
+    """Return the factor by which integrating over longitude tilts a kernel, in each bin.
+
+    The area goes as the latitude's cosine, and the kernel's span of longitude as 1 over its root.
+    """
+    return np.sqrt(np.abs(np.cos((edges[1:] + edges[:-1]) / 2)))
