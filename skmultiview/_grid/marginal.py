@@ -38,7 +38,7 @@ def marginal_shape(counts: Array, widths: Array, smoothing: float, open_sides: A
     spilled = fading[[0, -1]]
     abrupt = _trust(spilled * np.exp(-_thinning(padded, widths)), _ABRUPT)
     fading[[0, -1]] = np.minimum(spilled, _MOST_SPILLED)
-    fitted = fading + np.linspace(*abrupt, len(fading)) * (reflected - fading)
+    fitted = fading + np.linspace(abrupt[0], abrupt[1], len(fading)) * (reflected - fading)
     fitted[1:-1] = _with_details(counts, fitted[1:-1] * (counts.sum() / fitted[1:-1].sum()))
     if smoothing > 1:
         spilled = fitted[[0, -1]]

@@ -101,7 +101,7 @@ class _Builder:
         values, weights = points.values[informative], normalized(points.weights[informative])
         unknown = missing.all(axis=0)
         missing = missing[informative] & ~unknown
-        if not (incomplete := missing.any(axis=1)).any():
+        if not (incomplete := missing.sum(axis=1) > 0).any():
             return Part(values, weights)
         # The pilot follows the most complete rows. Its Gaussian kernel makes every row possible.
         guesses = values.copy()
