@@ -98,7 +98,7 @@ def search():
     show("The bandwidth that GridSearchCV picks", rows)
 
 
-def speed(peer=True):
+def speed():
     from KDEpy import FFTKDE
 
     def measure(d, size, h):
@@ -110,11 +110,11 @@ def speed(peer=True):
             lambda: FFTKDE(bw=h).fit(X).evaluate(points),
         )
         row = {"columns": d, "bandwidth": h, "ms": 1e3 * ours, "x FFTKDE": fft / ours}
-        if peer:  # KernelDensity scores a sample of the points, and its time is scaled up.
-            tree, fitting = timed(KernelDensity(bandwidth=h).fit, X)
-            some = np.random.default_rng(0).permutation(points)[:32]
-            scoring = timed(tree.score_samples, some)[1] * len(points) / len(some)
-            row["x KernelDensity"] = (fitting + scoring) / ours
+        # KernelDensity scores a sample of the points, and its time is scaled up.
+        tree, fitting = timed(KernelDensity(bandwidth=h).fit, X)
+        some = np.random.default_rng(0).permutation(points)[:32]
+        scoring = timed(tree.score_samples, some)[1] * len(points) / len(some)
+        row["x KernelDensity"] = (fitting + scoring) / ours
         return row
 
     rows = [measure(d, size, h) for d, size in [(1, 1024), (2, 256)] for h in (0.1, 0.3)]
