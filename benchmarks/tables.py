@@ -1,4 +1,4 @@
-"""Raw tables, with their ties, labels and gaps: does one default fit keep every dependence?
+"""One default fit of each raw table, with its ties, labels and gaps.
 
 It reports the worst two-way table of the model's draws. For each of --targets, it also reports the
 joint fit's loss over that of LightGBM trained for the column alone, which needs lightgbm.
@@ -32,7 +32,7 @@ def coarse(column, like):
 
 
 def worst_pair(train, test, drawn):
-    """Return the most that a pair's total variation from the test rows passes the training rows'."""
+    """Return the largest total variation from the test rows, beyond the training rows' own."""
     names = train.columns[train.isna().mean() < 0.05]
     codes = [{name: coarse(t[name], test[name]) for name in names} for t in (test, train, drawn)]
 

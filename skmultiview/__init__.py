@@ -10,6 +10,7 @@ from ._estimators.low_rank import LowRankHistogramDensity
 from ._estimators.outliers import DensityOutlierDetector
 from ._estimators.regressor import DensityRegressor
 from ._estimators.rotated import RotatedHistogramDensity
+from ._estimators.synthesizer import DensitySynthesizer
 from ._model import TreeFactorization
 
 __version__ = "0.2.0.dev0"
@@ -19,6 +20,7 @@ __all__ = [
     "DensityImputer",
     "DensityOutlierDetector",
     "DensityRegressor",
+    "DensitySynthesizer",
     "LowRankHistogramDensity",
     "RotatedHistogramDensity",
     "TreeFactorization",

@@ -17,6 +17,7 @@ from .._utils.typing import Array
 
 #: A byte holds these steps of a cell. They are exact for the middles of a few rounded values.
 _FRACTION_STEPS = 240
+_LEAST_BLOCK = 2**13
 
 
 class Rows(Protocol):
@@ -66,8 +67,10 @@ class LocalRows:
 
     def statistics(self, tensors: Sequence[Tensor], batch: slice) -> list[Statistics]:
         rows, n = self.take(batch), len(self.codes[batch])
+        if len(tensors) == 1 and n <= _LEAST_BLOCK:  # Small fits make thousands of these calls.
+            return [tensors[0].statistics(rows.positions(), rows.weights.astype(np.float32))]
         # Each block fills a table of its own, in float32: neither tiny nor huge blocks will do.
-        parts = blocks(n, min(max(n * len(tensors) // 16, 2**13), 2**15))
+        parts = blocks(n, min(max(n * len(tensors) // 16, _LEAST_BLOCK), 2**15))
 
         def run(task: tuple[Tensor, slice]) -> Statistics:
             tensor, block = task[0], rows.take(task[1])

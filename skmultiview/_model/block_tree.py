@@ -19,7 +19,7 @@ from .._utils.typing import Array
 from .copula import Copula, CopulaTables, ScoreTables
 from .leaves import Leaves, draw_columns, log_masses, normalized
 from .predictive import Histograms, NormalScores, Predictive
-from .propagation import IMPOSSIBLE, TreeTables, Workspace, propagate
+from .propagation import IMPOSSIBLE, Topology, TreeTables, Workspace, propagate, topology
 from .protocol import Posterior, Statistics
 from .rectangles import Region, box_probabilities
 from .restriction import restrict
@@ -27,6 +27,7 @@ from .restriction import restrict
 _CHUNK = 31
 _NOISE_ROWS = 64 * _CHUNK
 _NO_WEIGHTS, _NO_ROWS = np.empty(0, np.float32), np.empty((0, 0), np.float32)
+_NO_COPULAS = CopulaTables.of((), 0)
 #: The time of a look-up in the leaves, and of a normal score, in multiplications.
 _LOOKUP_COST, _SCORE_COST = 3, 18
 
@@ -96,7 +97,7 @@ class BlockTree:
 
     def transition(self, node: int) -> Array:
         """Return one node's (parent's states, states) matrix."""
-        start, stop = self._transition_starts[node : node + 2]
+        start, stop = self._topology.downward_starts[node : node + 2]
         return self.transitions[start:stop, : self.ranks[node]]
 
     def log_prob(self, rows: Positions) -> Array:
@@ -224,7 +225,7 @@ class BlockTree:
         log_weights = log_masses(normalized(totals + prior)), *self.log_weights[1:]
         transitions = self.transitions
         if len(transitions):  # Each parent's state is shrunk toward the child's marginal.
-            starts, counts = self._transition_starts[1:], statistics.core_counts
+            starts, counts = self._topology.downward_starts[1:], statistics.core_counts
             marginals = np.add.reduceat(counts, starts[:-1])
             marginals += (prior + 1e-9) * (np.arange(counts.shape[1]) < self.ranks[1:, None])
             transitions = aligned(*counts.shape)
@@ -274,50 +275,40 @@ class BlockTree:
             np.empty(width + largest + 1, np.int64),
         )
         log_prob = np.full(len(rows.codes), log_scale)
-        tables = self.leaves.table, self.leaves.offsets, tree, self.score_tables
+        tables = self.leaves.table, self.leaves.offsets, self._topology, tree, self.score_tables
         propagate(
             *tables, self._copula_tables, *rows, noise, work, log_prob, downward, weights, *sums
         )
         return log_prob, work
 
     @cached_property
-    def _transition_starts(self) -> Array:
-        return np.cumsum([0, 0, *self.ranks[self.parents[1:]]])
+    def _topology(self) -> Topology:
+        coupled = [int(self.blocks[copula.features[0]]) for copula in self.copulas]
+        structure = self.blocks.tolist(), self.parents.tolist(), self.ranks.tolist(), coupled
+        return topology(*map(tuple, structure))
 
     @cached_property
     def _tree_tables(self) -> tuple[TreeTables, float]:
         """The tables, and the log of a factor that their float32 weights leave out."""
-        nodes = np.arange(len(self.parents) + 1)
-        log_weights = np.full((len(self.parents), padded(self.ranks.max())), -np.inf)
-        log_weights[np.arange(log_weights.shape[1]) < self.ranks[:, None]] = np.hstack(
-            self.log_weights
-        )
-        tops = np.maximum(log_weights.max(axis=1), IMPOSSIBLE)
-        features, children = self.blocks.argsort(kind="stable"), self.parents.argsort(kind="stable")
-        copula_of = np.full(len(self.parents), -1)
-        copula_of[self.blocks[[c.features[0] for c in self.copulas]]] = range(len(self.copulas))
-        tables = TreeTables(
-            self.parents,
-            self.ranks,
-            features,
-            self.blocks[features].searchsorted(nodes),
-            children,
-            self.parents[children].searchsorted(nodes),
-            copula_of,
-            np.maximum((log_weights - tops[:, None]) * LOG2_E, IMPOSSIBLE).astype(np.float32),
-            self.transitions,
-            self._transition_starts,
-            _stacked([self.transition(node).T for node in nodes[1:-1]]),
-            np.cumsum([0, 0, *self.ranks[1:]]),
-        )
-        return tables, float(tops.sum())
+        tops = [max(weights.max(), IMPOSSIBLE) for weights in self.log_weights]
+        log2_weights = np.full((len(tops), padded(self.ranks.max())), IMPOSSIBLE, np.float32)
+        for own, weights, top in zip(log2_weights, self.log_weights, tops, strict=True):
+            own[: len(weights)] = np.maximum((weights - top) * LOG2_E, IMPOSSIBLE)
+        upward = self.transitions  # One block has none.
+        if len(tops) > 1:
+            upward = _stacked([self.transition(node).T for node in range(1, len(tops))])
+        return TreeTables(log2_weights, self.transitions, upward), float(sum(tops))
 
     @cached_property
     def _copula_tables(self) -> CopulaTables:
+        if not self.copulas:
+            return _NO_COPULAS
         return CopulaTables.of(self.copulas, staggered(padded(self.ranks.max())))
 
     @cached_property
     def score_tables(self) -> ScoreTables:
+        if not self.copulas:
+            return ScoreTables(self.is_spread, _NO_ROWS, _NO_ROWS)
         return ScoreTables.of(self.leaves, self._copula_tables.features, self.is_spread)
 
     @cached_property

@@ -73,8 +73,7 @@ class ScoreTables(NamedTuple):
     @classmethod
     def of(cls, leaves: Leaves, features: Array, is_spread: Array) -> "ScoreTables":
         table = leaves.table
-        outside = aligned(*table.shape) if len(features) else table[:0]
-        tables = cls(is_spread, outside, aligned(leaves.n_features, table.shape[1]))
+        tables = cls(is_spread, aligned(*table.shape), aligned(leaves.n_features, table.shape[1]))
         _fill_score_tables(table, leaves.offsets, leaves.ranks, features, *tables)
         return tables
 

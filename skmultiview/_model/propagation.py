@@ -4,6 +4,7 @@ Rows go through in short chunks, node after node, so that a node's tables stay i
 """
 
 import math
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -26,8 +27,8 @@ _NEGLIGIBLE_SHARE = 1e-6
 _NEGLIGIBLE_PAIR = 2e-5
 
 
-class TreeTables(NamedTuple):
-    """A tree in flat arrays. Nodes are numbered with parents before children."""
+class Topology(NamedTuple):
+    """A tree's shape in flat arrays. Nodes are numbered with parents before children."""
 
     parents: Array
     ranks: Array
@@ -36,11 +37,34 @@ class TreeTables(NamedTuple):
     children: Array  #: The nodes' children, node after node.
     child_starts: Array
     copula_of: Array  #: The index of each node's copula, or -1.
+    downward_starts: Array  #: Each node's first row in `TreeTables.downward`.
+    upward_starts: Array
+
+
+@lru_cache(maxsize=256)  # EM makes thousands of trees of a few shapes.
+def topology(*structure: tuple[int, ...]) -> Topology:
+    """Lay out a tree from the features' nodes, the parents, the ranks and the copulas' nodes."""
+    blocks, parents, ranks, coupled = (np.array(part, int) for part in structure)
+    features, children = blocks.argsort(kind="stable"), parents.argsort(kind="stable")
+    nodes, copula_of = np.arange(len(parents) + 1), np.full(len(parents), -1)
+    copula_of[coupled] = range(len(coupled))
+    return Topology(
+        parents,
+        ranks,
+        features,
+        blocks[features].searchsorted(nodes),
+        children,
+        parents[children].searchsorted(nodes),
+        copula_of,
+        np.cumsum([0, 0, *ranks[parents[1:]]]),
+        np.cumsum([0, 0, *ranks[1:]]),
+    )
+
+
+class TreeTables(NamedTuple):
     log2_weights: Array  #: Shape (nodes, states).
     downward: Array  #: The transitions, node after node, with a row for each parent's state.
-    downward_starts: Array
     upward: Array  #: Their transposes.
-    upward_starts: Array
 
 
 class Workspace(NamedTuple):
@@ -69,7 +93,8 @@ def _rescale(product: Vector, exponent: Vector) -> tuple[Vector, Vector]:
 def propagate(
     table: Array,
     offsets: Array,
-    tree: TreeTables,
+    tree: Topology,
+    core: TreeTables,
     score_tables: tuple[Array, ...],
     copulas: tuple[Array, ...],
     codes: Array,
@@ -110,7 +135,7 @@ def propagate(
                         product *= load(table, (offsets[j] + codes[np.uint64(first + r), j], s))
                     product, exponent = _rescale(product, exponent)
                     store(beliefs, (node, r, s), product * 2.0**-_HEADROOM)
-                    store(exponents, (r, s), exponent + load(tree.log2_weights, (node, s)))
+                    store(exponents, (r, s), exponent + load(core.log2_weights, (node, s)))
             if c >= 0:
                 own = slice(starts[c], starts[c + 1])
                 add_log2_factors(
@@ -154,7 +179,7 @@ def propagate(
                     message = simd.splat(0)
                     for i in range(n_likely):
                         t = indices[i]
-                        message += load(tree.upward, (row + t, s)) * beliefs[node, r, t]
+                        message += load(core.upward, (row + t, s)) * beliefs[node, r, t]
                     store(messages, (node, r, s), message)
         for r in range(count):  # Apart from the rest, the logarithms overlap one another.
             log_prob[first + r] += math.log(messages[0, r, 0])
@@ -181,7 +206,7 @@ def propagate(
                             for i in range(n_likely):
                                 t = indices[i]
                                 ratio = messages[node, r, t]
-                                above += load(tree.downward, (row + t, s)) * ratio
+                                above += load(core.downward, (row + t, s)) * ratio
                                 if weight:
                                     pairs = evidence * (ratio * weight) + load(
                                         pair_counts, (row + t, s)

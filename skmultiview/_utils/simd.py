@@ -24,6 +24,7 @@ Vector: TypeAlias = Any
 _FLOATS, _INTEGERS = ir.VectorType(ir.FloatType(), LANES), ir.VectorType(ir.IntType(32), LANES)
 _MANTISSA_BITS, _EXPONENT_BIAS = 23, 127
 _CACHE_LINE = 16  # In floats.
+_SMALL = 2**13  # Aligning fewer floats than this takes longer than it saves.
 
 #: Compiles a small function into the kernels that call it.
 inlined: Any = njit(forceinline=True, error_model="numpy")
@@ -42,6 +43,8 @@ def staggered(width: int) -> int:
 def aligned(*shape: int, allocate: Callable[..., Array] = np.zeros) -> Array:
     """Return a float32 array that starts on a cache line, so that no load straddles two."""
     size = math.prod(shape)
+    if size <= _SMALL:
+        return allocate(shape, np.float32)
     buffer = allocate(size + _CACHE_LINE, np.float32)
     start = -buffer.__array_interface__["data"][0] // 4 % _CACHE_LINE
     return buffer[start : start + size].reshape(shape)
