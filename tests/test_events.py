@@ -15,6 +15,7 @@ from numpy.testing import assert_allclose
 from scipy import stats
 
 from skmultiview import LowRankHistogramDensity as Density
+from skmultiview._grid.lattice import Lattice
 from skmultiview._table.value_sets import ValueSet
 from skmultiview.plot import MarginalDisplay
 
@@ -232,3 +233,7 @@ def test_value_sets_act_as_sets(members, low, high, strict):
     for x in np.arange(-1, 7, 0.5):
         inside = low < x <= high if strict else low <= x < high
         assert (x in values) == (inside and x not in members) != (x in ~values)
+
+
+def test_zero_is_on_a_fine_lattice_with_a_distant_origin():
+    assert Lattice(132.0, 1e-9, 9, low=0.0).nearest(np.zeros(1)) == 0

@@ -62,7 +62,8 @@ class Lattice:
         """Return the index of the last value within each end, forgiving rounding error."""
         with np.errstate(over="ignore"):
             ticks = (ends - self.origin) / self.step
-        slack = 0 if self.decimals == 0 else np.minimum(1e-7 * (1 + np.abs(ends) / self.step), 0.05)
+        error = 1e-7 * (1 + np.abs(ends) / self.step) + 1e-15 * np.abs(ticks)
+        slack = 0 if self.decimals == 0 else np.minimum(error, 0.05)
         return np.floor(ticks + slack) if upper else np.ceil(ticks - slack)
 
 
