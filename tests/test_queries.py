@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from helpers import assert_follows, curved, nodes
-from hypothesis import given
+from hypothesis import assume, given
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 from numpy.testing import assert_allclose, assert_array_equal
@@ -47,6 +47,8 @@ def test_cdf_rises_from_zero_to_one(curve_model, x, j):
 
 @given(x=points, j=st.integers(0, 2))
 def test_quantiles_invert_the_conditional_cdf(curve_model, x, j):
+    # Normal scores stop short of infinity, which shows given all but impossible values.
+    assume(curve_model.score_samples([np.where(np.arange(3) == j, np.nan, x)])[0] > -35)
     levels = [0.0001, 0.05, 0.5, 0.9, 0.9999]
     conditional = curve_model.conditional({i: x[i] for i in range(3) if i != j})
     found = curve_model.quantiles([x], j, levels)
