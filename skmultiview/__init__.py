@@ -5,6 +5,7 @@ from types import ModuleType
 
 from . import datasets, theory
 from ._estimators.classifier import DensityClassifier
+from ._estimators.comparison import Comparison
 from ._estimators.imputer import DensityImputer
 from ._estimators.low_rank import LowRankHistogramDensity
 from ._estimators.outliers import DensityOutlierDetector
@@ -16,6 +17,7 @@ from ._model import TreeFactorization
 __version__ = "0.2.0.dev0"
 
 __all__ = [
+    "Comparison",
     "DensityClassifier",
     "DensityImputer",
     "DensityOutlierDetector",

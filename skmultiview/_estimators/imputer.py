@@ -106,6 +106,7 @@ class DensityImputer(OneToOneFeatureMixin, TransformerMixin, DensityJob):
     def transform(self, X: Table) -> Table:
         """Return a copy of X with its missing cells filled, and any indicators appended."""
         self._check_fitted()
+        self._schema.refuse_partial(X)
         filled = self.estimator_.impute(X, self.method, self.random_state)
         if not len(self.indicator_features_):
             return filled

@@ -167,7 +167,8 @@ class Predictive:
             crossed = new_gap * gap < 0
             kept, kept_gap = np.where(crossed, latest, kept), np.where(crossed, gap, kept_gap / 2)
             latest, gap = fractions, new_gap
-        return Positions(high, fractions)
+        # Normal scores stop short of infinity. What lies past them must not run off to it.
+        return Positions(high, np.clip(fractions, 1e-6 * levels, 1 - 1e-6 * (1 - levels)))
 
 
 def fine_knots(n_bins: int) -> Array:

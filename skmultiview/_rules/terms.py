@@ -8,7 +8,7 @@ import numpy as np
 from .._grid.lattice import Lattice
 from .._grid.values import rounding_step
 from .._table import Column
-from .._table.times import _offsets, to_days
+from .._table.times import utc_offsets, to_days
 from .._utils.typing import Array
 
 _SECOND = 10**9
@@ -99,7 +99,7 @@ class Term:
         # Days as floats can fall a few microseconds short of the second that they stand for.
         seconds = np.floor(np.nan_to_num(days) * _SECONDS_A_DAY + 1e-4).astype(np.int64)
         if (zone := self.domain.column.dtype.zone) and len(seconds):
-            seconds += _offsets(seconds, _SECOND, zone)
+            seconds += utc_offsets(seconds, _SECOND, zone)
         return np.where(np.isnan(days), np.nan, _PARTS[self.part](seconds.astype("M8[s]")))
 
 

@@ -70,9 +70,9 @@ class TimeStep:
         ticks, tick = _ticks(cells[ordinary] if ordinary.any() else cells)
         utc = local = Lattice.of(ticks, _WEEK, tick)
         if zone and utc.step >= 60 * _SECOND:
-            offsets = _offsets(ticks, tick, zone)
+            offsets = utc_offsets(ticks, tick, zone)
             # Where the clocks jump over midnight, the day starts at another hour.
-            steady = offsets == _offsets(ticks - 1, tick, zone)
+            steady = offsets == utc_offsets(ticks - 1, tick, zone)
             ticks = (ticks + offsets)[steady if steady.any() else slice(None)]
             local = Lattice.of(ticks, _WEEK, tick)
         months = {}
@@ -111,15 +111,15 @@ class TimeStep:
         per_day = _DAY // tick
         ticks = whole.astype(np.int64) * per_day + np.rint(fraction * per_day).astype(np.int64)
 
-        offsets = _offsets(ticks, tick, zone) if zone else 0
+        offsets = utc_offsets(ticks, tick, zone) if zone else 0
         ticks = lattice.nearest(ticks + offsets, tick)
         for shift, month_lattice in months.items():
             dates, time_of_day = np.divmod(ticks, per_day)
             ticks = (_nearest_month(dates + shift, month_lattice) - shift) * per_day + time_of_day
         if zone:
-            offsets = _offsets(ticks - offsets, tick, zone)
+            offsets = utc_offsets(ticks - offsets, tick, zone)
             # The two differ for a time that the clocks skip, which then moves forward.
-            ticks = ticks - np.minimum(offsets, _offsets(ticks - offsets, tick, zone))
+            ticks = ticks - np.minimum(offsets, utc_offsets(ticks - offsets, tick, zone))
 
         cells = ticks.astype(clock).astype(storage)
         for side, sentinel in self.sentinels.items():
@@ -192,7 +192,7 @@ def _limits(storage: np.dtype[Any]) -> tuple[int, int]:
     return _DATE_LIMITS if storage.kind == "M" else _DURATION_LIMITS
 
 
-def _offsets(ticks: Array, tick: int, zone: dt.tzinfo) -> Array:
+def utc_offsets(ticks: Array, tick: int, zone: dt.tzinfo) -> Array:
     """Return the ticks by which a zone's clocks are ahead of UTC at each instant."""
     epoch = dt.datetime(1970, 1, 1, tzinfo=dt.UTC)
 
