@@ -68,7 +68,8 @@ def test_a_conditional_draws_and_answers_as_filtered_draws_do(model, draws, even
         assert stats.ks_2samp(own[name], kept[name]).pvalue > 1e-4
         [[cut]] = conditional.quantiles({}, name, 0.7)
         assert_share(conditional.cdf({name: cut})[0], kept[name] <= cut)
-        assert (kept[name] < cut).mean() - 0.03 < 0.7 < (kept[name] <= cut).mean() + 0.03
+        noise = 4 * np.sqrt(0.7 * 0.3 / len(kept))
+        assert (kept[name] < cut).mean() - noise < 0.7 < (kept[name] <= cut).mean() + noise
         assert_share(conditional.marginal(name).cdf({name: cut})[0], kept[name] <= cut)
         filled = conditional.impute({})[name]
         assert abs(filled - kept[name].mean()) < 5 * kept[name].sem() + 0.5

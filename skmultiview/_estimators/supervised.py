@@ -43,7 +43,8 @@ def is_automatic(density: Any) -> bool:
         return False
     given = density._parameters()
     free_rank = isinstance(given.n_components, str) and given.n_components == "auto"
-    return free_rank and given.decomposition == "auto" and given.solver != "tensorly"
+    free_kind = given.decomposition == "auto" and given.bandwidth is None
+    return free_rank and free_kind and given.solver != "tensorly"
 
 
 def check_target(y: Any, source: LocalSource, dtype: Any) -> Array:
@@ -100,6 +101,7 @@ def fit_pool(
         "cp" if is_cp(mixture.members[0]) else "blocks",
         _stream=None,
         smoothing_=np.nan,
+        bandwidth_=None,
         solver_="em",
         n_iter_=FINAL_PASSES,
         converged_=True,

@@ -18,6 +18,7 @@ STANDARD_ERRORS = 0.5  # Low, since a wrong acceptance costs time but hardly any
 LEAST_NATS = 1.5  # The marginals have seen the held-out rows, which lends richer models this much.
 LEAST_GAIN = 5e-4  # Nats a row that are not worth a larger model.
 STEPS_FROM_CP = 3  # Leaving plain CP counts as this many changes: it picks the best of many.
+STEPS_OF_A_FEATURE = 0.4  # One feature's width is only proposed: all of them are judged together.
 
 # The M-step. `Smoothing` multiplies the width and the priors.
 RULE_OF_THUMB = 1.4  # A kernel's deviation is this times a state's, over count ** (1 / 5).
@@ -35,7 +36,7 @@ COUPLED_STEP = 0.5  # At a larger squared step in scores, the rounding variance 
 ROWS_PER_COUPLED, MAX_COUPLED = 3, 128  # Correlations need rows, and cost the features squared.
 
 # EM.
-UPDATES = 8  # After each split. More gain under 0.05 nats.
+UPDATES = 8  # After each split. Twice as many gain about 0.05 nats.
 MERGE_EFFORT = 0.4  # A merge disturbs a fit less than a split does.
 PASSING_EFFORT = 0.4  # For a rank that is only on the way to another.
 LEAST_BATCH = 2000  # Smaller batches give noisy histograms.

@@ -87,16 +87,20 @@ class Path:
 
 
 def race(paths: list[Path], rival: Candidate, budget: float, threads: int) -> None:
-    """Grow every path to a low rank, and then only those with a prospect of winning."""
+    """Grow every path to a low rank, and then only those with a prospect of winning.
+
+    The first is plain CP, which runs to its end: it is cheap, and its gains can grow with the rank.
+    The others race among themselves, since their best is worth averaging even with a better CP.
+    """
 
     def begin(path: Path) -> None:
-        while path.candidates[-1].rank < C.RACE_RANK and path.may_gain():
+        while path.may_gain() and (path is paths[0] or path.candidates[-1].rank < C.RACE_RANK):
             path.extend()
 
     thread_map(begin, paths, threads)
     best, spent = float(paths[0].search.trainer.validation.total(rival.scores)), 0
     while spent < C.RACE_BUDGETS * budget:
-        best = max(best, *map(Path.best_total, paths))
+        best = max([best, *map(Path.best_total, paths[1:])])
         hopeful = [path for path in paths if path.may_gain() and path.prospect() >= best]
         if not (leaders := sorted(hopeful, key=Path.prospect)[-2:]):
             break

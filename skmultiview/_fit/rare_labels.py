@@ -12,7 +12,7 @@ from .._grid import CODE, Grid, Positions, Ranges
 from .._model import BlockTree, Copula, Leaves, Mixture
 from .._utils.typing import Array
 from . import constants as C
-from .m_step import Fit, m_step
+from .m_step import Fit, Smoothing, m_step
 from .rows import LocalRows
 
 
@@ -96,4 +96,7 @@ def with_states_for(groups: list[LocalRows], fit: Fit, grid: Grid) -> Fit:
     )
     moments = np.pad(sums.moments, ((0, 0), (0, extra)))
     sums = replace(sums, leaf_counts=counts.table, core_counts=grown.transitions, moments=moments)
-    return m_step(grid, grown, sums, fit.smoothing)
+    smoothing = fit.smoothing
+    if ranks.max() < C.BY_FEATURE_RANK:  # It was tuned for large states, and would swamp these.
+        smoothing = Smoothing(min(smoothing.width, 1), min(smoothing.prior, 1))
+    return m_step(grid, grown, sums, smoothing)

@@ -102,7 +102,7 @@ class Search:
         close = [
             c
             for c in path
-            if validation.margin(best.scores - c.scores, np.log2(best.rank / c.rank)) <= 0
+            if validation.margin(best.scores - c.scores, max(np.log2(best.rank / c.rank), 1)) <= 0
         ]
         # Large ranks all fill the same budget of members, so among them nothing is saved.
         return min(close, key=lambda c: (min(c.rank, C.BUDGET_RANK), -validation.total(c.scores)))

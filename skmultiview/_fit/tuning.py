@@ -54,7 +54,7 @@ def _step_features(candidate: Candidate, trainer: Trainer) -> Candidate:
         )
 
     scores = validation.pool(trainer.map(score, candidate.fits))
-    margins = validation.margin(scores - candidate.scores[:, None, None])
+    margins = validation.margin(scores - candidate.scores[:, None, None], C.STEPS_OF_A_FEATURE)
     if not (margins > 0).any():
         return candidate
     chosen = np.where(margins.max(axis=0) > 0, steps[margins.argmax(axis=0)], 1)

@@ -95,15 +95,11 @@ class Validation:
         """Return by how many nats some rows' gains pass the bar for accepting a change.
 
         The bar is a multiple of the paired standard error, plus a gain too small to be worth it.
-        It is higher for a change that takes several ``steps``, such as doublings of the rank.
+        It scales with the ``steps`` that the change takes, such as doublings of the rank.
         """
         total, count = self.total(gains), max(self.weights.sum(), 1e-9)
         error = np.sqrt(self.total((gains - total / count) ** 2))
-        return (
-            total
-            - C.LEAST_GAIN * count
-            - max(steps, 1) * (C.STANDARD_ERRORS * error + C.LEAST_NATS)
-        )
+        return total - C.LEAST_GAIN * count - steps * (C.STANDARD_ERRORS * error + C.LEAST_NATS)
 
     def stack(self, candidates: Sequence[Array]) -> tuple[Array, Array]:
         """Return the weights of the likeliest mixture of candidates, by EM, and its scores."""
