@@ -8,7 +8,7 @@ import numpy as np
 from .._grid.lattice import Lattice
 from .._grid.values import rounding_step
 from .._table import Column
-from .._table.times import utc_offsets, to_days
+from .._table.times import to_days, utc_offsets
 from .._utils.typing import Array
 
 _SECOND = 10**9
