@@ -88,7 +88,8 @@ LEAST_MERIT = 0.2  # A candidate's share of the weight over its share of the bud
 # Rare labels, whose rows are too few for validation to see.
 RARE_ROWS = 3, 40
 RARE_SURPRISE = 4.0  # Nats past the multiple-testing bar: one false state in some 50 fits.
-MAX_RARE_STATES = 16
+MAX_RARE_STATES = 16  # Each widens every member.
+RARE_PRIOR = 0.2  # Along a tree, each link's prior takes its share of so few rows.
 
 # Shears.
 MAX_SHEAR_FEATURES = 362  # Past this, even a linear fit has too many terms.

@@ -98,5 +98,5 @@ def with_states_for(groups: list[LocalRows], fit: Fit, grid: Grid) -> Fit:
     sums = replace(sums, leaf_counts=counts.table, core_counts=grown.transitions, moments=moments)
     smoothing = fit.smoothing
     if ranks.max() < C.BY_FEATURE_RANK:  # It was tuned for large states, and would swamp these.
-        smoothing = Smoothing(min(smoothing.width, 1), min(smoothing.prior, 1))
+        smoothing = Smoothing(min(smoothing.width, 1), min(smoothing.prior, C.RARE_PRIOR))
     return m_step(grid, grown, sums, smoothing)
