@@ -113,3 +113,7 @@ class DensityRegressor(RegressorMixin, SupervisedJob):
             return self._pool.mean(values, threads)
         found = self._pool.quantiles(values, check_levels(quantiles, "quantiles"), threads)
         return found if np.ndim(quantiles) else found[:, 0]
+
+    def score(self, X: Table, y: Any, sample_weight: Any = None) -> float:
+        """Return the coefficient of determination, R², of the conditional means."""
+        return super().score(X, y, sample_weight)
