@@ -1,11 +1,11 @@
 """EM's M-step: smoothed histograms, shrunk correlations and the core, from expected counts."""
 
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 
 from .._grid import LEAST_MASS, Grid, smooth
-from .._model import Copula, Leaves, ScoreTables, Statistics, Tensor
+from .._model import BlockTree, Copula, Leaves, ScoreTables, Statistics, Tensor
 from .._model.copula import normal_score
 from .._utils import simd
 from .._utils.parallel import kernel
@@ -39,8 +39,7 @@ def m_step(grid: Grid, tensor: Tensor, statistics: Statistics, smoothing: Smooth
     for copula in tensor.copulas:
         k, m = copula.covariances.shape[:2]
         moments = statistics.moments[start : (start := start + m * (m + 1) // 2), :k]
-        own = slice(*grid.offsets[copula.features[0] :][:2])
-        counts = statistics.leaf_counts[own, :k].sum(axis=0, dtype=float)
+        counts = cast(BlockTree, tensor).state_counts(statistics, copula.features[0])
         floors = _rounding_variances(grid, leaves, copula.features)
         copulas.append(Copula(copula.features, _correlations(moments, counts, floors)))
     prior = C.CORE_PRIOR * smoothing.prior

@@ -81,7 +81,7 @@ class Search:
         """
         while self.may_gain(path, limits):
             path.append(self.grow(path[-1], limits, members(min(2 * path[-1].rank, limits.max()))))
-        path = list(path)
+        path = list(path)  # The caller's list keeps only the doublings, which a race carries on.
         if is_cp(path[-1].tensor) and (rank := self.choose(path).rank) <= C.FEW_STATES // 2:
             candidate = [c for c in path if c.rank <= max(2 * rank, C.FEW_STATES // 4)][-1]
             while candidate.rank >= max(self.choose(path).rank, 2):
